@@ -1,0 +1,5 @@
+import sys
+
+from igmstan.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Finds or installs CmdStan, then builds, runs and reads. Nothing else imports cmdstanpy."""

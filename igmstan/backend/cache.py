@@ -1,0 +1,48 @@
+"""The user's cache folder, which many processes may fill at once."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    """`IGMSTAN_CACHE`, or the platform's usual place. It may not exist yet."""
+    chosen = os.environ.get("IGMSTAN_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("igmstan", False)
+
+
+def is_offline() -> bool:
+    """Whether `IGMSTAN_OFFLINE` forbids downloads."""
+    return os.environ.get("IGMSTAN_OFFLINE", "").lower() not in ("", "0", "false", "no")
+
+
+def cache_key(*parts: object) -> str:
+    """A short name for everything that a cached file depends on."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def lock(name: str) -> FileLock:
+    """A lock between processes, which the system frees if its holder dies."""
+    folder = cache_folder() / "locks"
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / f"{name}.lock")
+
+
+@contextmanager
+def written_atomically(path: Path) -> Iterator[Path]:
+    """Yield a file name to write; `path` appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"partial-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

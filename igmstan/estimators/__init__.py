@@ -1,0 +1,1 @@
+"""From Selections to a Fit."""

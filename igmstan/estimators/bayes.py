@@ -1,0 +1,171 @@
+"""The pooled Bayesian fit, by NUTS or by quadrature."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from igmstan.arrays import Floats
+from igmstan.backend.build import POOLED
+from igmstan.draw_summaries import describe_draws
+from igmstan.estimators.stan_data import pooled_data
+from igmstan.estimators.tables import summary_table
+from igmstan.exact import exact_posterior, prior_sds, result_columns
+from igmstan.fits.bayes import BayesFit
+from igmstan.fits.fit import current_versions, issue_warnings
+from igmstan.flags import check_draws, identification_flags, pooling_flags, predictive_flags
+from igmstan.inputs import Data, as_selections
+from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
+from igmstan.parameters import PARAMETERS, natural_scale
+from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.quadrature.draws import draw_logits
+from igmstan.seeds import random_stream, resolve_seed
+from igmstan.table import table_for
+
+_WARMUP = 300
+# Monte Carlo errors by which the chains may differ from the quadrature.
+_ALLOWED_ERRORS = 5
+
+
+def fit_bayes(
+    data: Data,
+    n: ArrayLike | None = None,
+    *,
+    prior: str | BetaPrior = "uniform",
+    method: str = "nuts",
+    epsilon: float = DEFAULT_EPSILON,
+    level: float = DEFAULT_LEVEL,
+    chains: int = 4,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    target_accept: float | None = None,
+    seed: int | None = None,
+) -> BayesFit:
+    """Find the posterior of one (a, b). Several conditions are pooled.
+
+    Args:
+        data: Selections, a DataFrame, a file, or counts for p, not-p, q, not-q.
+        n: the number of participants, when `data` is counts.
+        prior: "uniform" (the paper's), "jeffreys" or a BetaPrior.
+        method: "nuts", or "exact" for quadrature with independent draws. Chains that disagree
+            with the quadrature are replaced by it.
+        epsilon: the rule's exception rate, Pr(not-q | p).
+        level: the probability of the equal-tailed intervals.
+        chains, warmup, draws, thin, target_accept: for NUTS; `draws` (1,000) counts those kept
+            from each chain. A run that fails its checks is repeated, changing only options that
+            were left unset.
+        seed: the same seed gives the same result.
+    """
+    selections = as_selections(data, n)
+    totals = selections.pooled()
+    epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
+    chosen = resolve_prior(prior)
+    check_choice("method", method, ("nuts", "exact"))
+    request = Request(chains, warmup, draws, thin, target_accept)
+    sampling = request.first(_WARMUP, "dense", 2)
+    random = random_stream(seed, "bayes", totals.fingerprint)
+
+    run = None
+    if method == "nuts":
+        stan_data = pooled_data(totals, epsilon, chosen, detail=False)
+        kept = ("logit_a", "logit_c")
+        run = run_chains(POOLED, stan_data, request, sampling, random, PARAMETERS, kept)
+    posterior = exact_posterior(totals.counts, totals.n, epsilon, chosen, level)
+    result = result_columns(posterior.summaries, totals.counts, totals.n)
+    estimates = summary_table(result, ["lower", "upper", "sd", "mean"])
+    exact_sds = dict(zip(PARAMETERS, posterior.summaries.sd[0], strict=True))
+    correlation = float(result["correlation"][0])
+
+    notes = run.notes if run else []
+    attempts = run.diagnostics.attempts if run else ()
+    if run and (reason := _reason_to_distrust(run, estimates, epsilon, level)):
+        notes.append(f"{reason} This is the exact posterior, by quadrature, in their place.")
+        run = None
+    if run:
+        logit_a, logit_c = run.draws["logit_a"], run.draws["logit_c"]
+        values = _natural_draws(run, epsilon)
+        estimates = estimates.assign(**describe_draws(values, level)).join(run.convergence)
+        correlation = float(np.corrcoef(values[0].ravel(), values[1].ravel())[0, 1])
+        diagnostics, settings = run.diagnostics, asdict(attempts[-1].sampling)
+    else:
+        size = sampling.chains * sampling.draws
+        logits = draw_logits(posterior.integral, size, random)
+        logit_a, logit_c = logits.T.reshape(2, sampling.chains, -1)
+        diagnostics = Diagnostics(0, np.nan, size, size, True, attempts)
+        settings = {"chains": sampling.chains, "draws": sampling.draws}
+    if not chosen.has_mode:
+        notes.append(
+            "Under this prior the marginal density is unbounded at an edge, so no MAP exists and "
+            "the estimates are medians."
+        )
+
+    some = check_draws(logit_a.size)[:, None]
+    log_odds = table_for(epsilon).log_odds(logit_a.ravel()[some], logit_c.ravel()[some])
+    flags = [
+        *pooling_flags(selections),
+        *predictive_flags(totals, log_odds, random),
+        *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
+    ]
+    return BayesFit(
+        data=selections,
+        settings={
+            "epsilon": epsilon,
+            "level": level,
+            "prior": str(chosen),
+            "method": "nuts" if run else "exact",
+            "estimate": "MAP" if chosen.has_mode else "median",
+            **settings,
+        },
+        seed=seed,
+        estimates=estimates,
+        warnings=issue_warnings(run.complaints if run else [], flags),
+        notes=tuple(notes),
+        versions=current_versions(cmdstan=run.cmdstan_version) if run else current_versions(),
+        diagnostics=diagnostics,
+        logit_a=logit_a[..., None],
+        logit_c=logit_c[..., None],
+        sampler_statistics=run.sampler_statistics if run else {},
+        prior=chosen,
+        correlation=correlation,
+        log_marginal_likelihood=float(result["log_marginal_likelihood"][0]),
+        numerical_error=posterior.error,
+    )
+
+
+def _natural_draws(run: Chains, epsilon: float) -> Floats:
+    """a, b and c by chain and draw. The logits keep more digits near an edge than Stan's own."""
+    by_name = natural_scale(run.draws["logit_a"], run.draws["logit_c"], epsilon)
+    return np.stack([by_name[name] for name in PARAMETERS])
+
+
+def _reason_to_distrust(
+    run: Chains, exact: pd.DataFrame, epsilon: float, level: float
+) -> str | None:
+    """Why the chains cannot stand for the exact posterior, if they cannot."""
+    if run.diagnostics.reruns and not run.diagnostics.converged:
+        problems = ", ".join(run.diagnostics.attempts[-1].problems)
+        return (
+            f"The chains still had {problems} after being run again. That happens when the "
+            "posterior has several modes, which chains do not cross, or lies in a corner."
+        )
+    for name, values in zip(PARAMETERS, _natural_draws(run, epsilon), strict=True):
+        lower, upper, sd, mean = exact.loc[name, ["lower", "upper", "sd", "mean"]].to_numpy()
+        # Chains stuck in different modes have a tiny ESS, which must not excuse them.
+        ess = np.fmax(run.convergence.loc[name].iloc[1:].min(), min(MIN_ESS, values.size / 10))
+        allowed = _ALLOWED_ERRORS / np.sqrt(ess)
+        tail = (1 - level) / 2
+        tail_errors = np.array([(values < lower).mean(), (values > upper).mean()]) - tail
+        if (
+            abs(values.mean() - mean) > allowed * values.std()
+            or np.abs(tail_errors).max() > allowed * np.sqrt(tail) + 3 / ess
+            or not 1 / (1 + 3 * allowed) < values.std() / sd < 1 + 3 * allowed
+        ):
+            return (
+                f"The chains missed a mode of the posterior, or gave it the wrong weight: they put "
+                f"{name} at {values.mean():.4g} (SD {values.std():.2g}), and the exact mean is "
+                f"{mean:.4g} (SD {sd:.2g})."
+            )
+    return None

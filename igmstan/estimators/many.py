@@ -1,0 +1,85 @@
+"""Thousands of data sets in one call, each fitted by itself."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from igmstan.arrays import Ints
+from igmstan.cpus import available_cpus, single_threaded_blas
+from igmstan.errors import InputError
+from igmstan.exact import exact_columns, surface_for
+from igmstan.inputs import Data, as_selections
+from igmstan.maximum.estimates import maximum_likelihood
+from igmstan.maximum.search import DEFAULT_RESOLUTION
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
+from igmstan.priors import UNIFORM, BetaPrior, resolve_prior
+from igmstan.progress import progress_bar
+from igmstan.table import table_for
+
+Columns = Mapping[str, np.ndarray]
+
+
+def fit_many(
+    data: Data,
+    n: ArrayLike | None = None,
+    *,
+    estimator: str = "bayes",
+    prior: str | BetaPrior = "uniform",
+    epsilon: float = DEFAULT_EPSILON,
+    level: float = DEFAULT_LEVEL,
+) -> pd.DataFrame:
+    """Fit every condition by itself, and return a row of results for each, under its label.
+
+    "bayes" gives the numbers of `fit_bayes(method="exact")`, and "mle" those of `fit_mle`.
+    """
+    selections = as_selections(data, n)
+    check_choice("estimator", estimator, ("bayes", "mle"))
+    epsilon, level, chosen = check_epsilon(epsilon), check_level(level), resolve_prior(prior)
+    if estimator == "mle" and chosen != UNIFORM:
+        raise InputError("Maximum likelihood has no prior. Leave it out, or use estimator='bayes'.")
+
+    counts, sizes = selections.counts, selections.n
+    if estimator == "mle":
+        columns = many_maxima(counts, sizes, epsilon, DEFAULT_RESOLUTION, level)
+    else:
+        surface_for(epsilon, chosen)  # made once here, and not by each thread
+        columns = in_chunks(
+            lambda k, people: exact_columns(k, people, epsilon, chosen, level), counts, sizes, 128
+        )
+    shown = {name: values for name, values in columns.items() if not name.startswith("logit_")}
+    return pd.DataFrame(shown, index=pd.Index(selections.labels, name="condition"), copy=False)
+
+
+def many_maxima(
+    counts: Ints, n: Ints, epsilon: float, resolution: float, level: float | None
+) -> Columns:
+    """maximum_likelihood in bounded memory."""
+    table = table_for(epsilon)
+    chunk = min(int(2_000_000 / (1 / resolution + 20) ** 2), 1024)
+    return in_chunks(
+        lambda k, people: maximum_likelihood(table, k, people, resolution, level), counts, n, chunk
+    )
+
+
+def in_chunks(fit: Callable[[Ints, Ints], Columns], counts: Ints, n: Ints, size: int) -> Columns:
+    """Apply `fit` to each distinct row once, a chunk at a time on each CPU."""
+    # Sorting puts like data sets together, so they share the quadrature's blocks.
+    distinct, position = np.unique(np.column_stack([n, counts]), axis=0, return_inverse=True)
+    chunks = [distinct[start : start + size] for start in range(0, len(distinct), size)]
+    results = []
+    pool = ThreadPoolExecutor(available_cpus())
+    with single_threaded_blas(), progress_bar("Fitting", len(distinct)) as advance:
+        try:
+            fitted = pool.map(lambda rows: fit(rows[:, 1:], rows[:, 0]), chunks)
+            for chunk, result in zip(chunks, fitted, strict=True):
+                results.append(dict(result))
+                advance(len(chunk))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return {
+        name: np.concatenate([result.pop(name) for result in results])[position]
+        for name in list(results[0])
+    }

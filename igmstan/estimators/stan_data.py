@@ -1,0 +1,32 @@
+"""The data of the two Stan programs."""
+
+from igmstan.parameters import LINK
+from igmstan.priors import UNIFORM, BetaPrior, Prior
+from igmstan.selections import Selections
+
+
+def _shared(data: Selections, epsilon: float, detail: bool) -> dict[str, object]:
+    return {
+        "J": len(data),
+        "n": data.n.tolist(),
+        "counts": data.counts.tolist(),
+        "epsilon": epsilon,
+        "link": LINK,
+        "detail": int(detail),
+    }
+
+
+def pooled_data(
+    data: Selections, epsilon: float, prior: Prior, *, detail: bool
+) -> dict[str, object]:
+    """For pooled.stan. With `detail` it writes predictive draws and the log likelihood."""
+    beta = prior if isinstance(prior, BetaPrior) else UNIFORM
+    shapes = {"shape_a": list(beta.a), "shape_c": list(beta.c)}
+    return {**_shared(data, epsilon, detail), "jeffreys": int(beta is not prior), **shapes}
+
+
+def hierarchical_data(
+    data: Selections, epsilon: float, sigma_scale: float, *, detail: bool
+) -> dict[str, object]:
+    """For hierarchical.stan."""
+    return {**_shared(data, epsilon, detail), "sigma_scale": sigma_scale}

@@ -1,0 +1,15 @@
+"""From a row of results, as `fit_many` gives them, to a summary table."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from igmstan.parameters import PARAMETERS
+
+
+def summary_table(columns: Mapping[str, np.ndarray], statistics: Sequence[str]) -> pd.DataFrame:
+    """A row for each of a, b and c: its estimate, then `statistics`."""
+    suffixes = ["", *(f"_{statistic}" for statistic in statistics)]
+    rows = np.array([[columns[name + suffix][0] for suffix in suffixes] for name in PARAMETERS])
+    return pd.DataFrame(rows, index=list(PARAMETERS), columns=["estimate", *statistics])

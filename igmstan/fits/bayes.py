@@ -1,0 +1,81 @@
+"""The result of a pooled Bayesian fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+from numpy.typing import ArrayLike
+
+from igmstan.arrays import Floats
+from igmstan.errors import InputError
+from igmstan.exact import exact_posterior
+from igmstan.fits.posterior import PosteriorFit
+from igmstan.parameters import natural_scale
+from igmstan.priors import BetaPrior, Prior
+from igmstan.quadrature.posterior import REGION_LEVELS, Posterior, Region
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class BayesFit(PosteriorFit):
+    """The posterior of one (a, b) for the conditions' totals.
+
+    Attributes:
+        correlation: of a with b.
+        log_marginal_likelihood: of the totals, by quadrature, binomial coefficients included.
+        numerical_error: a cautious estimate of that number's error.
+    """
+
+    estimator: ClassVar[str] = "bayes"
+    prior: Prior
+    correlation: float
+    log_marginal_likelihood: float
+    numerical_error: float
+
+    @property
+    def method(self) -> str:
+        """Where the draws came from: "nuts" or "exact"."""
+        return str(self.settings["method"])
+
+    @cached_property
+    def _exact(self) -> Posterior:
+        totals = self.data.pooled()
+        level = self.settings["level"]
+        return exact_posterior(totals.counts, totals.n, self.epsilon, self.prior, level)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Workers send fits by pickle; the quadrature is redone when it is next needed."""
+        return {name: value for name, value in vars(self).items() if name != "_exact"}
+
+    def density(self, a: ArrayLike, b: ArrayLike) -> Floats:
+        """The exact joint posterior density of (a, b); 0 where the pair is impossible."""
+        return self._exact.density(a, b)
+
+    def regions(self, levels: Sequence[float] = REGION_LEVELS) -> dict[float, Region]:
+        """Joint highest-density regions of (a, b), by level."""
+        return self._exact.regions(levels)
+
+    def joint_mode(self) -> tuple[float, float]:
+        """The (a, b) of highest density. Under the uniform prior it is the MLE."""
+        prior = self.prior
+        if not (isinstance(prior, BetaPrior) and prior.has_mode and prior.a[1] >= 2):
+            raise InputError(
+                f"Under the prior '{prior}' the density of (a, b) is unbounded at an edge, so no "
+                "joint mode exists. Use summary() or regions()."
+            )
+        return self._exact.joint_mode()
+
+    def _posterior(self) -> dict[str, Floats]:
+        return natural_scale(self.logit_a[..., 0], self.logit_c[..., 0], self.epsilon)
+
+    def _title(self) -> str:
+        return "Pooled Bayesian fit"
+
+    def _facts(self) -> list[str]:
+        exact = f"Exact posterior, with {self.logit_a.size:,} independent draws, seed {self.seed}"
+        return [
+            self._interval_facts(),
+            f"Prior: {self.prior}. Correlation of a with b: {self.correlation:.3f}. "
+            f"Log marginal likelihood: {self.log_marginal_likelihood:.3f}",
+            exact if self.method == "exact" else self._sampling_facts(),
+        ]

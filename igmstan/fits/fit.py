@@ -1,0 +1,146 @@
+"""What every fit can do."""
+
+import html
+import textwrap
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from igmstan.arrays import Floats
+from igmstan.errors import ConvergenceWarning, FitWarning
+from igmstan.options import check_whole
+from igmstan.parameters import CARDS
+from igmstan.seeds import random_stream, resolve_seed
+from igmstan.selections import Selections
+from igmstan.table import table_for
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@cache
+def _package_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("igmstan", "numpy", "scipy")}
+
+
+def current_versions(**more: str) -> dict[str, str]:
+    """The versions that a result depends on."""
+    return {**_package_versions(), **more}
+
+
+def format_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Numbers as text: three decimals, or more when an interval is narrow."""
+    width = (table["upper"] - table["lower"]).min()
+    decimals = int(np.clip(np.ceil(1 - np.log10(max(width, 1e-12))), 3, 9)) if width >= 0 else 3
+    places = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
+    text = table.apply(lambda column: column.map(f"{{:.{places.get(column.name, decimals)}f}}".format))
+    return text.mask(table.isna(), "-")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Fit(ABC):
+    """A fitted model.
+
+    Attributes:
+        data: the conditions as they were given.
+        settings: the options that produced the result.
+        seed: the seed that was given or drawn. Passing it again repeats the fit.
+        warnings: what to know before reporting the numbers.
+        notes: what was done that you did not ask for, such as a rerun.
+    """
+
+    estimator: ClassVar[str]
+    data: Selections
+    settings: dict[str, Any]
+    seed: int
+    estimates: pd.DataFrame
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+    versions: dict[str, str] = field(default_factory=current_versions)
+
+    @property
+    def epsilon(self) -> float:
+        return float(self.settings["epsilon"])
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each parameter: estimate, lower, upper, sd, and what else applies."""
+        return self.estimates.rename_axis("parameter").copy()
+
+    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
+        """Replicated counts by draw, condition and card.
+
+        By default there is one replicate for each posterior draw (4,000 at the estimate for
+        maximum likelihood), and every call returns the same ones.
+        """
+        import xarray as xr
+
+        log_odds = self._log_odds()
+        size = len(log_odds) if len(log_odds) > 1 else 4000
+        if draws is not None:
+            size = check_whole("draws", draws, 1, max(100_000_000 // len(self.data), size))
+        chosen = np.arange(size) * len(log_odds) // size
+        seed = self.seed if seed is None else resolve_seed(seed)
+        random = random_stream(seed, "predictive", self.data.fingerprint)
+        return xr.DataArray(
+            random.binomial(self.data.n[:, None], expit(log_odds)[chosen]),
+            dims=("draw", "condition", "card"),
+            coords={"condition": self.data.distinct_labels, "card": list(CARDS)},
+            name="counts",
+        )
+
+    def expected_moments(self) -> dict[str, tuple[float, float]]:
+        """The mean and SD of a and of c that this fit expects of a new condition."""
+        centre = self.estimates["mean" if "mean" in self.estimates else "estimate"]
+        return {name: (float(centre[name]), float(self.estimates["sd"][name])) for name in "ac"}
+
+    def _log_odds(self) -> Floats:
+        """By draw, condition and card. A pooled fit has one condition."""
+        return table_for(self.epsilon).log_odds(*self._logits())
+
+    @abstractmethod
+    def _logits(self) -> tuple[Floats, Floats]:
+        """logit a and logit c, by draw and condition."""
+
+    @abstractmethod
+    def _title(self) -> str: ...
+
+    @abstractmethod
+    def _facts(self) -> list[str]:
+        """Lines to print below the table."""
+
+    def _heading(self) -> str:
+        return f"{self._title()}: {self.data.describe()}, epsilon = {self.epsilon:g}"
+
+    def _remarks(self) -> list[str]:
+        return [*(f"Note: {n}" for n in self.notes), *(f"Warning: {w}" for w in self.warnings)]
+
+    def results_text(self) -> str:
+        """The printed result, without its notes and warnings."""
+        table = format_table(self.estimates).to_string()
+        return "\n".join([self._heading(), "", table, "", *self._facts()])
+
+    def __repr__(self) -> str:
+        remarks = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self._remarks())
+        return "\n".join([self.results_text(), *remarks])
+
+    def _repr_html_(self) -> str:
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self._facts() + self._remarks())
+        table = format_table(self.estimates).to_html(border=0)
+        heading = f"<p><b>{html.escape(self._heading())}</b></p>"
+        # The classes stop a notebook from typesetting a label that holds dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'
+
+
+def issue_warnings(convergence: list[str], others: list[str]) -> tuple[str, ...]:
+    """Warn the estimator's caller, and return the texts for the fit to keep."""
+    for category, texts in ((ConvergenceWarning, convergence), (FitWarning, others)):
+        for text in texts:
+            warnings.warn(text, category, stacklevel=3)
+    return (*convergence, *others)

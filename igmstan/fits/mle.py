@@ -1,0 +1,71 @@
+"""The result of maximum likelihood."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from igmstan.arrays import Floats
+from igmstan.fits.fit import Fit
+from igmstan.maximum.estimates import DEGREES_OF_FREEDOM
+
+_FREE_PARAMETERS = 2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MLEFit(Fit):
+    """A maximum likelihood fit to the conditions' totals.
+
+    Attributes:
+        log_likelihood: at the maximum, binomial coefficients included.
+        g_squared: against the saturated model.
+        p_value: of `g_squared` by χ² on 2 df; on an edge, the safe bound from 4 df.
+        bootstrap_p_value: of `g_squared` by the parametric bootstrap, if one was run.
+        edge: the edge that the maximum is on, such as "c = 0"; None in the interior.
+    """
+
+    estimator: ClassVar[str] = "mle"
+    log_likelihood: float
+    g_squared: float
+    p_value: float
+    bootstrap_p_value: float | None
+    edge: str | None
+    logit_a: float
+    logit_c: float
+
+    @property
+    def df(self) -> int:
+        return DEGREES_OF_FREEDOM
+
+    @property
+    def aic(self) -> float:
+        return 2 * _FREE_PARAMETERS - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """With the number of participants as the sample size."""
+        return float(_FREE_PARAMETERS * np.log(self.data.n.sum()) - 2 * self.log_likelihood)
+
+    def _logits(self) -> tuple[Floats, Floats]:
+        return np.array([[self.logit_a]]), np.array([[self.logit_c]])
+
+    def _title(self) -> str:
+        return "Maximum likelihood"
+
+    def _facts(self) -> list[str]:
+        test = f"G2 = {self.g_squared:.2f} on {self.df} df, "
+        test += format_p(self.p_value, "<=" if self.edge else "=")
+        if self.bootstrap_p_value is not None:
+            replicates = f"{self.settings['bootstrap']:,} replicates, seed {self.seed}"
+            test += f"; bootstrap {format_p(self.bootstrap_p_value)} ({replicates})"
+        return [
+            f"{100 * self.settings['level']:g}% {self.settings['interval']} intervals; "
+            "sd is the standard error from the Hessian.",
+            f"Log likelihood {self.log_likelihood:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+            test,
+        ]
+
+
+def format_p(p_value: float, relation: str = "=") -> str:
+    """As in "p = 0.117" and "p < 0.001"."""
+    return "p < 0.001" if p_value < 0.001 else f"p {relation} {p_value:.3f}"

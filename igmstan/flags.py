@@ -1,0 +1,64 @@
+"""What a user must know about a fit, in plain words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import expit
+
+from igmstan.arrays import Floats
+from igmstan.likelihood import g_squared
+from igmstan.selections import Selections
+
+MISFIT_LEVEL = 0.01
+# A posterior that keeps this share of its prior's SD has learnt little.
+_UNINFORMED = 0.75
+_CHECK_DRAWS = 400
+
+
+def pooling_flags(data: Selections) -> list[str]:
+    """Say that several conditions were added up."""
+    if len(data) == 1:
+        return []
+    return [
+        f"The {len(data):,} conditions were pooled: their counts were added up, as if all shared "
+        "one a and b. If they differ, these intervals are too narrow; fit_hierarchical allows "
+        "for that."
+    ]
+
+
+def misfit_flag(evidence: str) -> str:
+    """Say that the model cannot produce the data."""
+    return (
+        f"The model fits these data poorly ({evidence}). The estimates describe the nearest "
+        "pattern that the model can produce: compare predictive() with the counts."
+    )
+
+
+def check_draws(total: int) -> np.ndarray:
+    """Evenly spaced draws, enough for the check that every Bayesian fit makes."""
+    return np.linspace(0, total - 1, min(total, _CHECK_DRAWS)).astype(np.intp)
+
+
+def predictive_flags(data: Selections, log_odds: Floats, random: np.random.Generator) -> list[str]:
+    """Flag misfit by one predictive p-value over all conditions. `log_odds` is by draw."""
+    replicated = random.binomial(data.n[:, None], expit(log_odds))
+    excess = g_squared(data.counts, data.n, log_odds) - g_squared(replicated, data.n, log_odds)
+    p_value = float((excess.sum(axis=1) <= 0).mean())
+    if p_value >= MISFIT_LEVEL:
+        return []
+    evidence = f"predictive p {f'= {p_value:.3f}' if p_value else f'< {1 / len(excess):.2g}'}"
+    if len(data) > 1:
+        worst = np.argsort(-excess.mean(axis=0))[: min(3, len(data) - 1)]
+        evidence += f"; worst: {', '.join(repr(data.distinct_labels[row]) for row in worst)}"
+    return [misfit_flag(evidence)]
+
+
+def identification_flags(sds: Mapping[str, float], prior_sds: Mapping[str, float]) -> list[str]:
+    """Name the parameters whose posterior is nearly as wide as their prior."""
+    vague = [name for name, sd in prior_sds.items() if sds[name] > _UNINFORMED * sd]
+    if not vague:
+        return []
+    return [
+        f"These data leave {' and '.join(vague)} weakly identified or not identified: the "
+        "posterior is nearly as wide as the prior, so the estimate owes much to the prior."
+    ]

@@ -1,0 +1,39 @@
+"""The forms in which an estimator takes its data."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from igmstan.errors import InputError
+from igmstan.reading.read import read_selections
+from igmstan.selections import Selections, make_selections
+
+Data = Selections | pd.DataFrame | os.PathLike[str] | Mapping[str, ArrayLike] | ArrayLike
+
+
+def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:
+    """Selections from any of those forms. `moderators` are columns that the caller will need."""
+    if isinstance(data, Selections | str | os.PathLike):
+        if n is not None:
+            raise InputError("These data already have their n. Leave n out; options go by keyword.")
+        return data if isinstance(data, Selections) else read_selections(data, moderators=moderators)
+    # Named counts are matched by name: their order may not be ours.
+    if isinstance(data, Mapping) or (isinstance(data, pd.Series) and data.index.dtype.kind == "O"):
+        try:
+            data = pd.DataFrame({name: np.ravel(values) for name, values in data.items()})
+        except ValueError as error:
+            raise InputError(f"Each card needs a count for each condition: {error}") from error
+    if isinstance(data, pd.DataFrame) and data.columns.dtype.kind not in "iu":
+        if n is None:
+            return read_selections(data, moderators=moderators)
+        if "n" in data or np.shape(n) not in ((), (len(data),)):
+            raise InputError("Give n once, with one value or a value for each row of the table.")
+        return read_selections(data.assign(n=np.asarray(n)), layout="counts")
+    if n is None:
+        raise InputError(
+            "Counts need n, the number of participants, as in fit_mle([754, 137, 522, 215], 845)."
+        )
+    return make_selections(data, n)

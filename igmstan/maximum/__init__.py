@@ -1,0 +1,1 @@
+"""Maximum likelihood on the table, for many data sets at once."""

@@ -1,0 +1,32 @@
+"""What the user sees while waiting. All of it goes to stderr."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+
+def announce(message: str) -> None:
+    """Say something that must be seen even in a log, such as a download."""
+    print(f"igmstan: {message}", file=sys.stderr, flush=True)
+
+
+def _watched() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+def mention(message: str) -> None:
+    """Say something only when a person is watching."""
+    if _watched():
+        announce(message)
+
+
+@contextmanager
+def progress_bar(label: str, total: int) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar, which appears once the work has taken a second."""
+    if not _watched():
+        yield lambda _: None
+        return
+    with tqdm(desc=label, total=total, delay=1, leave=False) as bar:
+        yield bar.update

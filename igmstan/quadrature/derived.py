@@ -1,0 +1,99 @@
+"""Quantiles of the second parameter, whose level lines cut across the lattice.
+
+Each node is spread by a kernel about one cell wide, whose first seven moments vanish. That
+removes the lattice's staircase without widening the distribution.
+"""
+
+import numpy as np
+from scipy.special import expit, ndtr, ndtri
+
+from igmstan.arrays import Floats
+from igmstan.errors import AccuracyError
+from igmstan.quadrature.integrate import Integral
+
+_BANDWIDTH = 0.85
+_REACH, _ENTRIES_PER_UNIT = 7, 512
+_LIGHTEST_NODE = 2e-8
+_MOST_STEPS = 200
+
+
+def _kernel_table() -> tuple[Floats, Floats]:
+    z = (np.arange(2 * _REACH * _ENTRIES_PER_UNIT + 1) + 0.5) / _ENTRIES_PER_UNIT - _REACH
+    normal = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    cumulative = ndtr(z) + normal * (z**5 - 16 * z**3 + 57 * z) / 48
+    return cumulative, normal * (105 - 105 * z**2 + 21 * z**4 - z**6) / 48
+
+
+_CUMULATIVE, _DENSITY = _kernel_table()
+
+
+def cell_spans(logit: Floats) -> Floats:
+    """How much a function, given by block, changes across each node's cell."""
+    along_first, along_inner = np.gradient(logit, axis=(1, 2), edge_order=2)
+    spans: Floats = np.hypot(along_first, along_inner) + 1e-14
+    return spans
+
+
+def derived_quantiles(
+    integral: Integral, logit: Floats, span: Floats, probabilities: Floats
+) -> tuple[Floats, Floats]:
+    """Each owner's quantiles of expit(logit), and how far a wider kernel would move them."""
+    heavy = integral.mass > _LIGHTEST_NODE
+    sizes = integral.lattice.total(heavy.sum(axis=(1, 2))).astype(np.intp)
+    starts = np.cumsum(sizes) - sizes
+    mass, value = integral.mass[heavy], logit[heavy]
+    sharpness = 1 / (_BANDWIDTH * span[heavy])
+    mass /= np.add.reduceat(mass, starts).repeat(sizes)
+    mean = np.add.reduceat(mass * value, starts)
+    sd = np.sqrt(np.add.reduceat(mass * (value - mean.repeat(sizes)) ** 2, starts))
+
+    quantiles, doubts = [], []
+    for probability in probabilities:
+        solver = _Solver(sizes, mass, value, sharpness)
+        quantile, density = solver.solve(probability, mean, sd)
+        wider = _Solver(sizes, mass, value, sharpness / 1.15).distribution(quantile)[0]
+        quantiles.append(expit(quantile))
+        doubts.append(np.abs(expit(quantile + (probability - wider) / density) - quantiles[-1]))
+    return np.column_stack(quantiles), np.max(doubts, axis=0)
+
+
+class _Solver:
+    """Finds a quantile of each owner's nodes, dropping the owners as they finish."""
+
+    def __init__(self, sizes: np.ndarray, mass: Floats, value: Floats, sharpness: Floats) -> None:
+        self.sizes, self.mass, self.value, self.sharpness = sizes, mass, value, sharpness
+
+    def distribution(self, at: Floats) -> tuple[Floats, Floats]:
+        """The cumulative probability and the density."""
+        z = at.repeat(self.sizes) - self.value
+        z *= self.sharpness
+        np.clip(z, -_REACH, _REACH, out=z)
+        entry = ((z + _REACH) * _ENTRIES_PER_UNIT).astype(np.intp)
+        starts = np.cumsum(self.sizes) - self.sizes
+        cumulative = np.add.reduceat(self.mass * _CUMULATIVE.take(entry), starts)
+        density = np.add.reduceat(self.mass * self.sharpness * _DENSITY.take(entry), starts)
+        return np.clip(cumulative, 1e-9, 1 - 1e-9), np.maximum(density, 1e-100)
+
+    def solve(self, probability: float, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """Newton's method on the normal score, inside a bracket. Returns the density there too."""
+        score = ndtri(probability)
+        low, high = mean - 2 * sd / np.sqrt(probability), mean + 2 * sd / np.sqrt(1 - probability)
+        at, active = mean + score * sd, np.arange(len(mean))
+        answer, slope = np.empty_like(mean), np.empty_like(mean)
+        for _ in range(_MOST_STEPS):
+            cumulative, density = self.distribution(at)
+            z = ndtri(cumulative)
+            low, high = np.where(z < score, at, low), np.where(z < score, high, at)
+            at = at + (score - z) * np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * density)
+            bracketed = (at >= low) & (at <= high)
+            at = np.where(bracketed, at, (low + high) / 2)
+            answer[active], slope[active] = at, density
+            going = ~(bracketed & (np.abs(score - z) < 0.01)) & (high - low > 1e-4 * sd[active])
+            if not going.any():
+                return answer, slope
+            if not going.all():
+                nodes = going.repeat(self.sizes)
+                self.sizes, self.mass = self.sizes[going], self.mass[nodes]
+                self.value, self.sharpness = self.value[nodes], self.sharpness[nodes]
+                at, low, high, active = at[going], low[going], high[going], active[going]
+        raise AccuracyError("The quadrature could not find an interval's end.")

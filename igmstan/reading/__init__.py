@@ -1,0 +1,1 @@
+"""From the files and tables that researchers have to Selections."""
