@@ -21,3 +21,14 @@ from .multinomial import fit_multinomial as fit_multinomial
 from .priors import BetaPrior as BetaPrior
 from .reading.read import read_selections as read_selections
 from .selections import Selections as Selections
+from . import plots as plots
+from .checks.heterogeneity import heterogeneity_test as heterogeneity_test
+from .checks.independence import independence_test as independence_test
+from .checks.predictive import check_fit as check_fit
+from .evidence import compare_loo as compare_loo
+from .fits.loading import load_fit as load_fit
+from .report.page import write_report as write_report
+from .stan_programs import export_stan as export_stan
+from .stan_programs import run_stan as run_stan
+from .stan_programs import stan_data as stan_data
+from .stan_programs import stan_include_path as stan_include_path

@@ -1,8 +1,12 @@
 """Estimates and intervals from draws."""
 
+from itertools import combinations
+
 import numpy as np
+import pandas as pd
 
 from igmstan.arrays import Floats
+from igmstan.parameters import b_from
 
 
 def describe_draws(draws: Floats, level: float) -> dict[str, Floats]:
@@ -31,3 +35,23 @@ def marginal_modes(draws: Floats) -> Floats:
         peak = gaussian_filter1d(counts * 1.0, bandwidth / width, mode="reflect").argmax()
         modes.append(edges[peak] + width / 2)
     return np.array(modes)
+
+
+def parameter_table(draws: Floats, epsilon: float, level: float) -> dict[str, Floats]:
+    """Summary columns of draws by place, then a, b and c, then chain and draw. b's MAP is derived."""
+    a, c = marginal_modes(draws[:, 0]), marginal_modes(draws[:, 2])
+    columns = {"estimate": np.column_stack([a, b_from(a, c, epsilon), c])}
+    return {name: v.ravel() for name, v in (columns | describe_draws(draws, level)).items()}
+
+
+def difference_table(draws: dict[str, dict[str, Floats]], level: float) -> pd.DataFrame:
+    """A row for each pair of groups and each of a and b: the first group minus the second."""
+    rows = {}
+    for first, second in combinations(draws, 2):
+        for name in "ab":
+            difference = draws[first][name] - draws[second][name]
+            quantiles = np.quantile(difference, [0.5, (1 - level) / 2, (1 + level) / 2])
+            rows[first, second, name] = [*quantiles, difference.std(), (difference > 0).mean()]
+    index = pd.MultiIndex.from_tuples(list(rows), names=["group", "minus", "parameter"])
+    columns = ["estimate", "lower", "upper", "sd", "probability_positive"]
+    return pd.DataFrame(list(rows.values()), index, columns)

@@ -8,6 +8,9 @@ class InputError(ValueError):
 class BackendError(RuntimeError):
     """CmdStan could not be installed, built or run. The message says what to do."""
 
+    output = ""
+    """All that the failed step printed."""
+
 
 class AccuracyError(RuntimeError):
     """A numerical method could not reach its accuracy, so it gives no answer."""

@@ -1,6 +1,6 @@
 """Bayes factors between fits, and how the answer depends on the prior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,9 @@ from igmstan.errors import InputError
 from igmstan.exact import exact_posterior, result_columns
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.posterior import PosteriorFit
+from igmstan.likelihood import log_coefficients
 from igmstan.inputs import Data, as_selections
 from igmstan.multinomial import MultinomialFit
 from igmstan.options import DEFAULT_LEVEL, check_epsilon, check_level
@@ -51,36 +54,65 @@ def ratio_from_log(log_ratio: ArrayLike) -> np.ndarray:
 def bayes_factor(fit: Fit | MultinomialFit, against: Fit | MultinomialFit | str) -> BayesFactor:
     """The evidence for `fit` over another fit of the same data, or over "saturated".
 
-    The saturated model gives each card its own rate, with a uniform prior.
+    The saturated model gives each card its own rate (in each condition, for a hierarchical fit),
+    with a uniform prior.
     """
-    log, error, observed = _evidence(fit)
+    log, error = _evidence(fit)
     if isinstance(against, str):
-        if against != "saturated" or not isinstance(fit, BayesFit):
+        if against != "saturated" or not isinstance(fit, BayesFit | HierarchicalFit):
             raise InputError(
-                f"against is {against!r}; give another fit, or 'saturated' with a fit_bayes fit."
+                f"against is {against!r}; give another fit, or 'saturated' with a fit of card counts."
             )
         # Under a uniform prior, each count from 0 to n is equally likely.
-        return BayesFactor(log + 4 * float(np.log(fit.data.n.sum() + 1)), error)
-    other_log, other_error, other_observed = _evidence(against)
-    if observed != other_observed:
-        raise InputError(
-            "The two fits have different data, and a Bayes factor compares models of the same "
-            "data. To compare groups of participants, use compare_groups."
-        )
+        n = fit.data.n.sum() if isinstance(fit, BayesFit) else fit.data.n
+        return BayesFactor(fit.log_marginal_likelihood + 4 * float(np.log(n + 1).sum()), error)
+    _require_same_data([fit, against], "a Bayes factor")
+    other_log, other_error = _evidence(against)
     return BayesFactor(log - other_log, error + other_error)
 
 
-def _evidence(fit: object) -> tuple[float, float, object]:
-    """The log marginal likelihood, its error, and the data in a form that ignores row order."""
-    if isinstance(fit, MultinomialFit):
-        return fit.log_marginal_likelihood, fit.numerical_error, tuple(fit.counts)
+def _evidence(fit: object) -> tuple[float, float]:
+    """The log marginal likelihood of the data as they were given, and its error."""
+    if not isinstance(fit, BayesFit | HierarchicalFit | MultinomialFit):
+        raise InputError(
+            f"A {type(fit).__name__} has no marginal likelihood. Give a fit from fit_bayes, "
+            "fit_hierarchical or fit_multinomial."
+        )
+    log = fit.log_marginal_likelihood
     if isinstance(fit, BayesFit):
-        rows = sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist())
-        return fit.log_marginal_likelihood, fit.numerical_error, rows
-    raise InputError(
-        f"A {type(fit).__name__} has no marginal likelihood. Give a fit from fit_bayes or "
-        "fit_multinomial."
-    )
+        # Its own is of the totals, whose binomial coefficients are not the conditions'.
+        for data, sign in ((fit.data, 1), (fit.data.pooled(), -1)):
+            log += sign * float(log_coefficients(data.counts, data.n).sum())
+    return log, fit.numerical_error
+
+
+def _require_same_data(fits: Sequence[Fit | MultinomialFit], comparison: str) -> None:
+    observed = [
+        sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist())
+        if isinstance(fit, Fit)
+        else np.ravel(getattr(fit, "counts", [])).tolist()
+        for fit in fits
+    ]
+    if any(other != observed[0] for other in observed):
+        raise InputError(
+            f"The fits have different data, and {comparison} compares models of the same data. To "
+            "compare groups of participants, use compare_groups."
+        )
+
+
+def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Rank named Bayesian fits by how well they predict a condition that is left out."""
+    from arviz_stats import compare
+
+    named = fits.items() if isinstance(fits, Mapping) else []
+    bayesian = {name: fit for name, fit in named if isinstance(fit, PosteriorFit)}
+    if len(bayesian) < max(len(named), 2):
+        raise InputError("Give two or more Bayesian fits by name, as in {'plain': a, 'content': b}.")
+    _require_same_data(list(bayesian.values()), "LOO")
+    if len({fit.data.fingerprint for fit in bayesian.values()}) > 1:
+        raise InputError("The fits have their conditions in different orders. Fit the same table.")
+    table: pd.DataFrame = compare({name: fit.loo() for name, fit in bayesian.items()})
+    return table
 
 
 def sensitivity(

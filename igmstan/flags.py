@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import expit
 
 from igmstan.arrays import Floats
+from igmstan.checks.heterogeneity import heterogeneity_test
 from igmstan.likelihood import g_squared
 from igmstan.selections import Selections
 
 MISFIT_LEVEL = 0.01
 # A posterior that keeps this share of its prior's SD has learnt little.
-_UNINFORMED = 0.75
+_UNINFORMED = 0.7
 _CHECK_DRAWS = 400
 
 
@@ -21,8 +22,8 @@ def pooling_flags(data: Selections) -> list[str]:
         return []
     return [
         f"The {len(data):,} conditions were pooled: their counts were added up, as if all shared "
-        "one a and b. If they differ, these intervals are too narrow; fit_hierarchical allows "
-        "for that."
+        f"one a and b. {heterogeneity_test(data)} If they differ, these intervals are too narrow; "
+        "fit_hierarchical allows for that."
     ]
 
 

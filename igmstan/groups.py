@@ -1,6 +1,9 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
-from itertools import combinations
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,14 +11,19 @@ from scipy.special import softmax
 
 from igmstan.arrays import Floats
 from igmstan.cpus import single_threaded_blas
-from igmstan.errors import InputError
+from igmstan.draw_summaries import difference_table
+from igmstan.errors import AccuracyError, ConvergenceWarning, FitWarning, InputError
+from igmstan.estimators.hierarchical import fit_hierarchical
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.reading.cells import clean_text
 from igmstan.evidence import ratio_from_log
 from igmstan.exact import exact_posterior, surface_for, weights_of
+from igmstan.formatting import count_of
 from igmstan.inputs import Data, as_selections
 from igmstan.likelihood import log_coefficients, saturated_kernel
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level
 from igmstan.parameters import natural_scale
-from igmstan.priors import BetaPrior, Prior, resolve_prior
+from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.shared import shared_evidence
@@ -30,28 +38,52 @@ MEANINGS = {
 }
 MAX_GROUPS = 50
 _DIFFERENCE_DRAWS = 100_000
+_MODERATED = {"a_differs": "a", "c_differs": "c", "both_differ": "ac"}
+# These draws only shape the proposal of the importance sampler.
+_PROPOSAL_DRAWS = 400
 
 
 def compare_groups(
-    data: Data, by: str, *, prior: str | BetaPrior = "uniform", epsilon: float = DEFAULT_EPSILON
+    data: Data,
+    by: str,
+    *,
+    prior: str | BetaPrior = "uniform",
+    sigma_scale: float = 1.0,
+    factor_scale: float = 1.0,
+    epsilon: float = DEFAULT_EPSILON,
+    seed: int | None = None,
 ) -> pd.DataFrame:
     """The evidence for each way in which the groups in column `by` could differ.
 
-    `bayes_factor` is against `same`, and `posterior_probability` takes the four hypotheses as
-    equally likely beforehand.
+    With one condition in each group the answer is exact, under `prior`. With several, the group is
+    a moderator in the hierarchical model, under `sigma_scale` and `factor_scale`, and
+    `attrs["seed"]` records the seed. `bayes_factor` is against `same`, and
+    `posterior_probability` takes the four hypotheses as equally likely beforehand.
     """
-    selections, _ = _grouped(data, by)
-    epsilon, chosen = check_epsilon(epsilon), resolve_prior(prior)
-    log, error = _exact_evidence(selections, epsilon, chosen).T
+    epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
+    selections, groups = _grouped(data, by, chosen, (sigma_scale, factor_scale))
+    described = str(chosen)
+    if len(groups) == len(selections):
+        log, error = _exact_evidence(selections, epsilon, chosen).T
+    else:
+        fit = partial(_fit_groups, selections, by, sigma_scale, factor_scale, epsilon, seed)
+        log, error = np.array([_hierarchical_evidence(fit, name) for name in MEANINGS]).T
+        described = (
+            f"hierarchical: uniform (a0, b0), half-Normal(0, {sigma_scale:g}) spreads, "
+            f"Normal(0, {factor_scale:g}) differences between logits"
+        )
     table = {
         "meaning": list(MEANINGS.values()),
         "log_marginal_likelihood": log,
         "bayes_factor": ratio_from_log(log - log[0]),
         "posterior_probability": softmax(log),
         "numerical_error": error,
-        "prior": str(chosen),
+        "prior": described,
     }
-    return pd.DataFrame(table, index=pd.Index(list(MEANINGS), name="hypothesis"))
+    result = pd.DataFrame(table, index=pd.Index(list(MEANINGS), name="hypothesis"))
+    if len(groups) < len(selections):
+        result.attrs["seed"] = seed
+    return result
 
 
 def group_differences(
@@ -59,57 +91,96 @@ def group_differences(
     by: str,
     *,
     prior: str | BetaPrior = "uniform",
+    sigma_scale: float = 1.0,
+    factor_scale: float = 1.0,
     epsilon: float = DEFAULT_EPSILON,
     level: float = DEFAULT_LEVEL,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The posterior of each pair of groups' difference in a and in b, when both may differ.
 
-    The estimate is the median of 100,000 draws. `attrs["seed"]` records the seed.
+    The estimate is the median of the draws. `attrs["seed"]` records the seed.
     """
-    selections, groups = _grouped(data, by)
     epsilon, chosen = check_epsilon(epsilon), resolve_prior(prior)
     level, seed = check_level(level), resolve_seed(seed)
-    draws = {}
-    for row, group in enumerate(groups):
-        one = selections[row]
-        integral = exact_posterior(one.counts, one.n, epsilon, chosen, level).integral
-        logits = draw_logits(integral, _DIFFERENCE_DRAWS, random_stream(seed, "group", group))
-        draws[group] = natural_scale(logits[:, 0], logits[:, 1], epsilon)
-    table = difference_table(draws, level)
+    selections, groups = _grouped(data, by, chosen, (sigma_scale, factor_scale))
+    if len(groups) < len(selections):
+        scales = sigma_scale, factor_scale
+        fit = _fit_groups(selections, by, *scales, epsilon, seed, "both_differ", level=level)
+        table = fit.contrasts().droplevel("moderator")
+    else:
+        draws = {}
+        for row, group in enumerate(groups):
+            one = selections[row]
+            integral = exact_posterior(one.counts, one.n, epsilon, chosen, level).integral
+            logits = draw_logits(integral, _DIFFERENCE_DRAWS, random_stream(seed, "group", group))
+            draws[group] = natural_scale(logits[:, 0], logits[:, 1], epsilon)
+        table = difference_table(draws, level)
     table.attrs["seed"] = seed
     return table
 
 
-def difference_table(draws: dict[str, dict[str, Floats]], level: float) -> pd.DataFrame:
-    """A row for each pair of groups and each of a and b: the first group minus the second."""
-    rows = {}
-    for first, second in combinations(draws, 2):
-        for name in "ab":
-            difference = draws[first][name] - draws[second][name]
-            quantiles = np.quantile(difference, [0.5, (1 - level) / 2, (1 + level) / 2])
-            rows[first, second, name] = [*quantiles, difference.std(), (difference > 0).mean()]
-    index = pd.MultiIndex.from_tuples(list(rows), names=["group", "minus", "parameter"])
-    columns = ["estimate", "lower", "upper", "sd", "probability_positive"]
-    return pd.DataFrame(list(rows.values()), index, columns)
-
-
-def _grouped(data: Data, by: str) -> tuple[Selections, list[str]]:
+def _grouped(
+    data: Data, by: str, prior: Prior, scales: tuple[float, float]
+) -> tuple[Selections, list[str]]:
+    """The data, and the groups in order of appearance."""
     selections = as_selections(data, None, [by])
-    groups = selections.column(by).astype(str)
-    sizes = groups.value_counts()
-    if not 2 <= len(sizes) <= MAX_GROUPS:
+    groups = list(dict.fromkeys(map(clean_text, selections.column(by))))
+    if not 2 <= len(groups) <= MAX_GROUPS:
         raise InputError(
-            f"Column {by!r} has {len(sizes):,} distinct value(s), and a comparison needs from 2 to "
-            f"{MAX_GROUPS} groups."
+            f"Column {by!r} has {count_of(len(groups), 'distinct value')}, and a comparison needs "
+            f"from 2 to {MAX_GROUPS} groups."
         )
-    if sizes.max() > 1:
+    if len(groups) < len(selections) and prior != UNIFORM:
         raise InputError(
-            f"Group {sizes.idxmax()!r} has {sizes.max()} conditions, and adding them up would hide "
-            "how much they vary. To pool them on purpose, read the data with the option "
-            f"by={by!r} (--group-by on the command line)."
+            "Some groups hold several conditions, so the comparison is hierarchical, and its priors "
+            "are set by sigma_scale and factor_scale. Leave prior out, or add up each group's "
+            f"conditions by reading the data with by={by!r}."
         )
-    return selections, list(groups)
+    if len(groups) == len(selections) and scales != (1, 1):
+        raise InputError(
+            "Each group is one condition, so sigma_scale and factor_scale do not apply. Use prior."
+        )
+    return selections, groups
+
+
+def _fit_groups(
+    data: Selections,
+    by: str,
+    sigma_scale: float,
+    factor_scale: float,
+    epsilon: float,
+    seed: int,
+    hypothesis: str,
+    **options: Any,
+) -> HierarchicalFit:
+    moderators = [by] if hypothesis in _MODERATED else []
+    return fit_hierarchical(
+        data,
+        moderators=moderators,
+        factors=moderators,
+        moderated=list(_MODERATED.get(hypothesis, "ac")),
+        sigma_scale=sigma_scale,
+        factor_scale=factor_scale,
+        epsilon=epsilon,
+        seed=seed,
+        **options,
+    )
+
+
+def _hierarchical_evidence(
+    fit_for: Callable[..., HierarchicalFit], hypothesis: str
+) -> tuple[float, float]:
+    """NaN, with a warning, for an estimate that is withheld."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        fit = fit_for(hypothesis, draws=_PROPOSAL_DRAWS)
+        if not fit.diagnostics.converged:
+            fit = fit_for(hypothesis)
+    try:
+        return fit.log_marginal_likelihood, fit.numerical_error
+    except AccuracyError as error:
+        warnings.warn(f"{hypothesis}: {error}", ConvergenceWarning, stacklevel=4)
+        return np.nan, np.nan
 
 
 def _exact_evidence(data: Selections, epsilon: float, prior: Prior) -> Floats:

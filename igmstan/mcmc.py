@@ -1,17 +1,18 @@
 """Runs NUTS, checks the chains, and runs again when they fail."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from igmstan.arrays import Floats
-from igmstan.backend.build import EVALUATE, Program, build
+from igmstan.backend.build import build
+from igmstan.backend.programs import EVALUATE, Program
 from igmstan.backend.run import Sampling, sample
 from igmstan.errors import InputError
 from igmstan.options import check_number, check_whole
-from igmstan.selections import count_of
+from igmstan.formatting import count_of
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -123,6 +124,7 @@ class Chains:
     """Draws by chain and draw, with the sampler's statistics under ArviZ's names."""
 
     draws: dict[str, Floats]
+    monitored: dict[str, Floats]
     sampler_statistics: dict[str, np.ndarray]
     convergence: pd.DataFrame
     diagnostics: Diagnostics
@@ -174,17 +176,18 @@ def run_chains(
     request: Request,
     sampling: Sampling,
     random: np.random.Generator,
-    monitored: Collection[str],
-    also_kept: Collection[str],
+    variables: Collection[str] | None,
+    monitor: Callable[[dict[str, Floats]], dict[str, Floats]],
 ) -> Chains:
-    """Sample until the `monitored` scalars pass their checks, or the reruns are used up."""
-    # Every fit also needs the table, so a first fit builds both programs side by side.
-    executable, _ = build(program, EVALUATE)
+    """Sample until the scalars that `monitor` derives pass their checks, or reruns are used up."""
+    # Our own fits also need the table, so a first fit builds both programs side by side.
+    executable = build(program, *[EVALUATE] * program.shipped)[0]
     attempts: list[Attempt] = []
     while True:
         seed = int(random.integers(1, 2**31 - 1))
-        draws = sample(executable, data, sampling, seed, {*monitored, *also_kept})
-        table = convergence_table(np.stack([draws[name] for name in monitored]))
+        draws = sample(executable, data, sampling, seed, variables)
+        monitored = monitor(draws)
+        table = convergence_table(np.stack(list(monitored.values())))
         worst = table["r_hat"].max(), table["ess_bulk"].min(), table["ess_tail"].min()
         last = Attempt(sampling, int(draws["divergent__"].sum()), *map(float, worst))
         attempts.append(last)
@@ -206,4 +209,5 @@ def run_chains(
         last.divergences, last.r_hat, last.ess_bulk, last.ess_tail, not last.problems, (*attempts,)
     )
     convergence = pd.DataFrame(table, index=list(monitored))
-    return Chains(draws, statistics, convergence, diagnostics, executable.toolchain.version_text)
+    version = executable.toolchain.version_text
+    return Chains(draws, monitored, statistics, convergence, diagnostics, version)

@@ -75,16 +75,24 @@ def prior_predictive(
     seed: int | None = None,
 ) -> "xr.Dataset":
     """Draws of a, b and c from a prior, each with the `counts` of a study of `n` people."""
-    import xarray as xr
-
     n, draws = check_whole("n", n, 1, MAX_N), check_whole("draws", draws, 1, 10_000_000)
     epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
     random = random_stream(seed, "prior")
     logit_a, logit_c = draw_logits(prior_alone(epsilon, chosen).integral, draws, random).T
+    studies = studies_at(logit_a, logit_c, n, epsilon, random)
+    return studies.assign_attrs(prior=str(chosen), seed=seed)
+
+
+def studies_at(
+    logit_a: Floats, logit_c: Floats, n: int, epsilon: float, random: np.random.Generator
+) -> "xr.Dataset":
+    """a, b and c by draw, each with the `counts` of a simulated study."""
+    import xarray as xr
+
     counts = random.binomial(n, expit(table_for(epsilon).log_odds(logit_a, logit_c)))
     parameters = natural_scale(logit_a, logit_c, epsilon)
     return xr.Dataset(
         {**{k: ("draw", v) for k, v in parameters.items()}, "counts": (("draw", "card"), counts)},
         coords={"card": list(CARDS)},
-        attrs={"n": n, "prior": str(chosen), "epsilon": epsilon, "seed": seed},
+        attrs={"n": n, "epsilon": epsilon},
     )

@@ -11,7 +11,7 @@ from scipy.special import expit, gammaln, log_expit, xlogy
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import InputError
 from igmstan.exact import tail_probabilities
-from igmstan.fits.fit import format_table
+from igmstan.formatting import format_table
 from igmstan.options import DEFAULT_LEVEL, check_choice, check_level, check_whole
 from igmstan.quadrature.domain import Domain
 from igmstan.quadrature.draws import draw_logits

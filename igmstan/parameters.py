@@ -8,6 +8,8 @@ from igmstan.arrays import Floats
 from igmstan.errors import InputError
 
 CARDS = ("p", "not_p", "q", "not_q")
+# Which cards each of the answers 0000 to 1111 selects.
+CARDS_IN_PATTERN = (np.arange(16)[:, None] >> np.arange(3, -1, -1)) & 1
 PARAMETERS = ("a", "b", "c")
 LINK = [-2.37, 9.06]
 # A logit this large is an edge to any precision that matters, and exp() of it is still finite.

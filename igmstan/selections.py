@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from igmstan.arrays import Bools, Floats, Ints
 from igmstan.errors import InputError
+from igmstan.formatting import count_of
 from igmstan.parameters import CARDS
 
 MAX_N = 10_000_000
@@ -120,11 +121,6 @@ class Selections:
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, max_rows=10)
         return "\n".join([f"Selections from {self.layout}: {self.describe()}", table, *self.notes])
-
-
-def count_of(number: int, noun: str) -> str:
-    """As in "1 condition" and "1,200 conditions"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def make_selections(

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from igmstan.arrays import Floats
 from igmstan.backend import run
-from igmstan.backend.build import EVALUATE
+from igmstan.backend.programs import EVALUATE
 from igmstan.backend.cache import cache_folder, cache_key, written_atomically
 from igmstan.parameters import LINK
 

@@ -1,38 +1,22 @@
 """Compiles Stan programs into the cache, once for each source, platform and CmdStan."""
 
 import platform
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from igmstan.backend.cache import cache_folder, cache_key, lock, written_atomically
 from igmstan.backend.install import install_toolchain
 from igmstan.backend.processes import Workspace, workspace
+from igmstan.backend.programs import Program
 from igmstan.backend.toolchain import EXE, Toolchain, managed_toolchain, users_toolchain
 from igmstan.cpus import available_cpus
-from igmstan.errors import BackendError
+from igmstan.errors import BackendError, InputError
 from igmstan.progress import announce, mention
-from igmstan.resources import STAN_FOLDER
-
-# Runs as fast as -O3, and builds sooner.
-_MAKE_FLAGS = ("O=2",)
-
-
-@dataclass(frozen=True)
-class Program:
-    """A Stan program, by its text."""
-
-    name: str
-    source: str
-    stanc_flags: tuple[str, ...] = ("--O1",)
-
-    @property
-    def fingerprint(self) -> str:
-        return cache_key(self.source, self.stanc_flags, _library_sources())
 
 
 @dataclass(frozen=True)
@@ -41,26 +25,10 @@ class Executable:
     toolchain: Toolchain
 
 
-@cache
-def _library_sources() -> tuple[str, ...]:
-    return tuple(path.read_text("utf-8") for path in sorted(STAN_FOLDER.glob("*.stanfunctions")))
-
-
-def _shipped(name: str, *stanc_flags: str) -> Program:
-    return Program(name, (STAN_FOLDER / f"{name}.stan").read_text("utf-8"), stanc_flags)
-
-
-# stanc's --O1 pays off only for gradients of long vectors; elsewhere it just slows the build.
-EVALUATE = _shipped("evaluate")
-POOLED = _shipped("pooled")
-HIERARCHICAL = _shipped("hierarchical", "--O1")
-PROGRAMS = (HIERARCHICAL, POOLED, EVALUATE)
-
-
 def _place(program: Program, toolchain: Toolchain) -> Executable:
     system = (platform.system(), platform.machine())
     cmdstan = (str(toolchain.cmdstan), toolchain.version, toolchain.local_settings)
-    key = cache_key(program.fingerprint, _MAKE_FLAGS, system, cmdstan)
+    key = cache_key(program.fingerprint, system, cmdstan)
     return Executable(cache_folder() / "programs" / f"{program.name}-{key}{EXE}", toolchain)
 
 
@@ -112,21 +80,26 @@ def _build(program: Program, toolchain: Toolchain, space: Workspace) -> None:
     with lock(destination.name), nullcontext() if prepared else lock("shared-objects"):
         if destination.is_file():
             return
-        environment = toolchain.environment()
-        stem = space.folder / program.name
-        translate(program, toolchain, space)
-        # With no .stan file beside the C++, make skips its slow dependency scan.
-        stem.with_suffix(".stan").unlink()
-        target = f"{stem.as_posix()}{EXE}"
+        target = f"{_translate(program, toolchain, space).as_posix()}{EXE}"
         make = [toolchain.make() or "make", "-C", str(toolchain.cmdstan), "--silent"]
-        space.run([*make, *toolchain.make_settings(), *_MAKE_FLAGS, target], environment)
+        space.run([*make, f"O={program.optimisation}", target], toolchain.environment())
         with written_atomically(destination) as partial:
             shutil.copy(target, partial)
 
 
-def translate(program: Program, toolchain: Toolchain, space: Workspace) -> None:
-    """Write the program's C++ into the workspace."""
-    source = f"{program.name}.stan"
-    (space.folder / source).write_text(program.source, "utf-8")
-    flags = [*program.stanc_flags, f"--include-paths={STAN_FOLDER}", f"--o={program.name}.hpp"]
-    space.run([toolchain.stanc, *flags, source], toolchain.environment())
+def _translate(program: Program, toolchain: Toolchain, space: Workspace) -> Path:
+    """Write the program's C++, and return its path without an ending."""
+    # With no .stan file beside the C++, make skips its slow dependency scan.
+    sources = f"{program.name}-sources"
+    (space.folder / sources).mkdir()
+    for name, text in program.files.items():
+        (space.folder / sources / name).write_text(text, "utf-8")
+    flags = [*program.stanc_flags, f"--include-paths={sources}", f"--o={program.name}.hpp"]
+    try:
+        space.run([toolchain.stanc, *flags, f"{sources}/{program.name}.stan"], toolchain.environment())
+    except BackendError as error:
+        mistake = re.search(r"(Syntax|Semantic) error.*", error.output, re.DOTALL)
+        if mistake and not program.shipped:
+            raise InputError(mistake[0].replace(f"{sources}/", "")) from error
+        raise
+    return space.folder / program.name

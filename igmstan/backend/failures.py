@@ -37,7 +37,9 @@ def _cause(output: str) -> str:
 def failure(doing: str, output: str) -> BackendError:
     """The error for a step that failed, ending with the last of what it printed."""
     last_lines = "\n".join(line[:300] for line in output.strip().splitlines()[-12:])
-    return BackendError(f"Could not {doing}. {_cause(output)}\n{last_lines}".strip())
+    error = BackendError(f"Could not {doing}. {_cause(output)}\n{last_lines}".strip())
+    error.output = output
+    return error
 
 
 def not_executable(program: Path | str) -> BackendError:

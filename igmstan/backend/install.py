@@ -10,6 +10,7 @@ from pathlib import Path
 from igmstan.backend.cache import cache_folder, is_offline, lock
 from igmstan.backend.failures import explained, failure
 from igmstan.backend.toolchain import (
+    EXE,
     Toolchain,
     completion_marker,
     managed_prefix,
@@ -61,15 +62,20 @@ def _install_under_lock() -> Toolchain:
         except Exception as error:  # rattler's errors share no narrower base
             raise failure("install CmdStan from conda-forge", str(error)) from error
         shutil.rmtree(downloads, ignore_errors=True)
-        _escape_spaces_for_gcc(managed_prefix())
+        _configure(managed_prefix())
         completion_marker().touch()
         if toolchain := managed_toolchain():
             return toolchain
         raise failure("install CmdStan", f"The package put no CmdStan in {managed_prefix()}.")
 
 
-def _escape_spaces_for_gcc(prefix: Path) -> None:
-    """The package writes its prefix, unquoted, into the compiler's link command."""
+def _configure(prefix: Path) -> None:
+    """Name the compiler, and mend the two places where a space in the prefix breaks a build."""
+    for local in prefix.glob("**/bin/cmdstan/make/local" if EXE else "bin/cmdstan/make/local"):
+        programs = local.parents[2]
+        compilers = [*programs.glob(f"*-g++{EXE}"), *programs.glob("*-clang++")]
+        settings = [*(f"CXX={found.name}" for found in compilers[:1]), "TBB_INC=../../include"]
+        local.write_bytes(local.read_bytes() + "\n".join(["", *settings, ""]).encode())
     plain = os.fsencode(prefix)
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         specs.write_bytes(specs.read_bytes().replace(plain, plain.replace(b" ", b"\\ ")))

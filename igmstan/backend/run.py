@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from igmstan.arrays import Floats
-from igmstan.backend.build import EVALUATE, Executable, build
+from igmstan.backend.build import Executable, build
 from igmstan.backend.failures import failure
 from igmstan.backend.processes import Workspace, workspace
+from igmstan.backend.programs import EVALUATE
 from igmstan.cpus import available_cpus
 from igmstan.progress import progress_bar
 

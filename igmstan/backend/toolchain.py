@@ -60,15 +60,6 @@ class Toolchain:
         names = [variables.get("MAKE", "make"), "mingw32-make"]
         return next(filter(None, (shutil.which(n, path=variables["PATH"]) for n in names)), None)
 
-    def make_settings(self) -> list[str]:
-        """Arguments that point make at the prefix's compiler and TBB."""
-        if not self.prefix:
-            return []
-        home = self.cmdstan.parent.parent
-        compilers = [*home.glob(f"bin/*-g++{EXE}"), *home.glob("bin/*-clang++")]
-        # The baked-in absolute path would break make if the cache had a space in its name.
-        return [*(f"CXX={found.name}" for found in compilers[:1]), "TBB_INC=../../include"]
-
     def problem(self) -> str | None:
         """Why this installation cannot build, as far as looking can tell."""
         if not self.version:

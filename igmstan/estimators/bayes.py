@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Floats
-from igmstan.backend.build import POOLED
+from igmstan.backend.programs import POOLED
 from igmstan.draw_summaries import describe_draws
 from igmstan.estimators.stan_data import pooled_data
 from igmstan.estimators.tables import summary_table
@@ -21,6 +20,7 @@ from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_
 from igmstan.parameters import PARAMETERS, natural_scale
 from igmstan.priors import BetaPrior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
+from igmstan.quadrature.posterior import Posterior
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.table import table_for
 
@@ -71,24 +71,29 @@ def fit_bayes(
     run = None
     if method == "nuts":
         stan_data = pooled_data(totals, epsilon, chosen, detail=False)
-        kept = ("logit_a", "logit_c")
-        run = run_chains(POOLED, stan_data, request, sampling, random, PARAMETERS, kept)
+        run = run_chains(
+            POOLED,
+            stan_data,
+            request,
+            sampling,
+            random,
+            ("logit_a", "logit_c"),
+            lambda draws: natural_scale(draws["logit_a"], draws["logit_c"], epsilon),
+        )
     posterior = exact_posterior(totals.counts, totals.n, epsilon, chosen, level)
     result = result_columns(posterior.summaries, totals.counts, totals.n)
     estimates = summary_table(result, ["lower", "upper", "sd", "mean"])
     exact_sds = dict(zip(PARAMETERS, posterior.summaries.sd[0], strict=True))
-    correlation = float(result["correlation"][0])
 
     notes = run.notes if run else []
     attempts = run.diagnostics.attempts if run else ()
-    if run and (reason := _reason_to_distrust(run, estimates, epsilon, level)):
+    if run and (reason := _reason_to_distrust(run, estimates, level)):
         notes.append(f"{reason} This is the exact posterior, by quadrature, in their place.")
         run = None
     if run:
         logit_a, logit_c = run.draws["logit_a"], run.draws["logit_c"]
-        values = _natural_draws(run, epsilon)
+        values = np.stack(list(run.monitored.values()))
         estimates = estimates.assign(**describe_draws(values, level)).join(run.convergence)
-        correlation = float(np.corrcoef(values[0].ravel(), values[1].ravel())[0, 1])
         diagnostics, settings = run.diagnostics, asdict(attempts[-1].sampling)
     else:
         size = sampling.chains * sampling.draws
@@ -107,6 +112,7 @@ def fit_bayes(
     flags = [
         *pooling_flags(selections),
         *predictive_flags(totals, log_odds, random),
+        *_rival_mode_flags(posterior, estimates),
         *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
     ]
     return BayesFit(
@@ -129,21 +135,24 @@ def fit_bayes(
         logit_c=logit_c[..., None],
         sampler_statistics=run.sampler_statistics if run else {},
         prior=chosen,
-        correlation=correlation,
+        correlation=float(result["correlation"][0]),
         log_marginal_likelihood=float(result["log_marginal_likelihood"][0]),
         numerical_error=posterior.error,
     )
 
 
-def _natural_draws(run: Chains, epsilon: float) -> Floats:
-    """a, b and c by chain and draw. The logits keep more digits near an edge than Stan's own."""
-    by_name = natural_scale(run.draws["logit_a"], run.draws["logit_c"], epsilon)
-    return np.stack([by_name[name] for name in PARAMETERS])
+def _rival_mode_flags(posterior: Posterior, estimates: pd.DataFrame) -> list[str]:
+    """Each marginal can peak at a different mode, and the two together are then nowhere."""
+    a, b, c = estimates["estimate"]
+    if min(a, c, 1 - a, 1 - c) < 1e-9 or posterior.density(a, b) * estimates["sd"].iloc[:2].prod() > 1e-4:
+        return []
+    return [
+        "The posterior has several modes or a sharply curved ridge, and the estimates of a and b, "
+        "taken together, are not a plausible pair. Report regions(), not the point."
+    ]
 
 
-def _reason_to_distrust(
-    run: Chains, exact: pd.DataFrame, epsilon: float, level: float
-) -> str | None:
+def _reason_to_distrust(run: Chains, exact: pd.DataFrame, level: float) -> str | None:
     """Why the chains cannot stand for the exact posterior, if they cannot."""
     if run.diagnostics.reruns and not run.diagnostics.converged:
         problems = ", ".join(run.diagnostics.attempts[-1].problems)
@@ -151,7 +160,7 @@ def _reason_to_distrust(
             f"The chains still had {problems} after being run again. That happens when the "
             "posterior has several modes, which chains do not cross, or lies in a corner."
         )
-    for name, values in zip(PARAMETERS, _natural_draws(run, epsilon), strict=True):
+    for name, values in run.monitored.items():
         lower, upper, sd, mean = exact.loc[name, ["lower", "upper", "sd", "mean"]].to_numpy()
         # Chains stuck in different modes have a tiny ESS, which must not excuse them.
         ess = np.fmax(run.convergence.loc[name].iloc[1:].min(), min(MIN_ESS, values.size / 10))

@@ -1,5 +1,6 @@
 """The hierarchical Bayesian fit."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -7,18 +8,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from igmstan.arrays import Floats
-from igmstan.backend.build import HIERARCHICAL
+from igmstan.backend.programs import HIERARCHICAL
 from igmstan.draw_summaries import describe_draws, marginal_modes
 from igmstan.errors import InputError
-from igmstan.estimators.missed_modes import missed_mode_complaints
+from igmstan.hierarchy.design import make_design
+from igmstan.hierarchy.missed_modes import missed_mode_complaints
+from igmstan.hierarchy.population import Population
 from igmstan.estimators.stan_data import hierarchical_data
 from igmstan.fits.fit import current_versions, issue_warnings
-from igmstan.fits.hierarchical import POPULATION, HierarchicalFit
+from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.flags import check_draws, identification_flags, predictive_flags
 from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import Request, run_chains
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level, check_number
 from igmstan.parameters import b_from
+from igmstan.reading.read import column_names
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.selections import Selections
 from igmstan.table import table_for
@@ -26,6 +30,7 @@ from igmstan.table import table_for
 MAX_CONDITIONS = 10_000
 # The program's coordinates are already standardised, so warm-up has only a step size to find.
 _WARMUP, _METRIC = 100, "unit"
+_POPULATION_VARIABLES = ("coefficients_a", "coefficients_c", "sigma_a", "sigma_c")
 _HALF_NORMAL_SD = np.sqrt(1 - 2 / np.pi)
 
 
@@ -33,7 +38,12 @@ def fit_hierarchical(
     data: Data,
     n: ArrayLike | None = None,
     *,
+    moderators: str | Sequence[str] = (),
+    factors: str | Sequence[str] = (),
+    moderated: str | Sequence[str] = ("a", "c"),
     sigma_scale: float = 1.0,
+    factor_scale: float = 1.0,
+    numeric_scale: float = 0.5,
     epsilon: float = DEFAULT_EPSILON,
     level: float = DEFAULT_LEVEL,
     chains: int = 4,
@@ -48,7 +58,12 @@ def fit_hierarchical(
     Args:
         data: Selections, a DataFrame, a file, or a row of four counts for each condition.
         n: each condition's number of participants, when `data` is counts.
+        moderators: columns that predict logit a and logit c. Text is a factor.
+        factors: moderators whose numbers are codes for levels.
+        moderated: which of "a" and "c" the moderators predict.
         sigma_scale: the scale of the half-normal prior on the spreads of logit a and logit c.
+        factor_scale: the prior SD of the difference between two levels, in logits.
+        numeric_scale: the prior SD of the effect of one SD of a numeric moderator, in logits.
         epsilon: the rule's exception rate, Pr(not-q | p).
         level: the probability of the equal-tailed intervals.
         chains, warmup, draws, thin, target_accept: for NUTS; `draws` (1,000) counts those kept
@@ -56,40 +71,55 @@ def fit_hierarchical(
             were left unset.
         seed: the same seed gives the same result.
     """
-    selections = as_selections(data, n)
+    names = column_names(moderators)
+    selections = as_selections(data, n, names)
     check_size(selections)
+    design = make_design(
+        selections, names, column_names(factors), column_names(moderated), factor_scale, numeric_scale
+    )
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
     sigma_scale = check_sigma_scale(sigma_scale)
     request = Request(chains, warmup, draws, thin, target_accept)
     sampling = request.first(_WARMUP, _METRIC, 2 * len(selections))
-    random = random_stream(seed, "hierarchical", selections.fingerprint)
 
-    stan_data = hierarchical_data(selections, epsilon, sigma_scale, detail=False)
-    kept = ("logit_a", "logit_c", "mu_a", "mu_c")
-    run = run_chains(HIERARCHICAL, stan_data, request, sampling, random, POPULATION, kept)
-    population = {name: run.draws[name] for name in POPULATION}
-    estimates = _population_table(population, epsilon, level).join(run.convergence)
+    # Stan sees the rows sorted, so that their order in the file cannot change a single draw.
+    order = np.lexsort(np.column_stack([design.matrix(selections), selections.counts, selections.n]).T)
+    random = random_stream(seed, "hierarchical", selections[order].fingerprint)
+    stan_data = hierarchical_data(selections[order], epsilon, sigma_scale, design, detail=False)
 
-    logit_a, logit_c = run.draws["logit_a"], run.draws["logit_c"]
-    some = check_draws(logit_a[..., 0].size)
-    logits = np.stack([x.reshape(-1, len(selections))[some] for x in (logit_a, logit_c)], axis=-1)
-    table = table_for(epsilon)
-    log_odds = table.log_odds(logits[..., 0], logits[..., 1])
-    centre, spread = (
-        np.array([np.median(run.draws[f"{name}_{axis}"]) for axis in "ac"])
-        for name in ("mu", "sigma")
+    def population_of(draws: dict[str, Floats]) -> Population:
+        return Population(design, *(draws[name] for name in _POPULATION_VARIABLES))
+
+    run = run_chains(
+        HIERARCHICAL,
+        stan_data,
+        request,
+        sampling,
+        random,
+        ("logit_a", "logit_c", *_POPULATION_VARIABLES),
+        lambda draws: population_of(draws).named(epsilon),
     )
-    missed = missed_mode_complaints(selections, table, logits, log_odds, centre, spread)
+    population = population_of(run.draws)
+    estimates = _population_table(run.monitored, epsilon, level).join(run.convergence)
+    logit_a, logit_c = (run.draws.pop(name)[..., order.argsort()] for name in ("logit_a", "logit_c"))
+
+    some = np.unravel_index(check_draws(population.sigma_a.size), population.sigma_a.shape)
+    logits = np.stack([logit_a[some], logit_c[some]], axis=-1)
+    log_odds = table_for(epsilon).log_odds(logits[..., 0], logits[..., 1])
+    missed = missed_mode_complaints(selections, epsilon, population, logits, log_odds)
     prior_sds = {"a0": np.sqrt(1 / 18), "c0": np.sqrt(1 / 12)}
     prior_sds |= dict.fromkeys(["sigma_a", "sigma_c"], _HALF_NORMAL_SD * sigma_scale)
     flags = predictive_flags(selections, log_odds, random)
-    flags += identification_flags(dict(zip(POPULATION, estimates["sd"], strict=True)), prior_sds)
+    flags += identification_flags({name: estimates["sd"][name] for name in prior_sds}, prior_sds)
     return HierarchicalFit(
         data=selections,
         settings={
             "epsilon": epsilon,
             "level": level,
             "sigma_scale": sigma_scale,
+            "moderators": names,
+            "factor_scale": float(factor_scale),
+            "numeric_scale": float(numeric_scale),
             "estimate": "MAP",
             **asdict(run.diagnostics.attempts[-1].sampling),
         },

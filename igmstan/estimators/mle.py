@@ -10,7 +10,8 @@ from igmstan.cpus import single_threaded_blas
 from igmstan.estimators.many import Columns, many_maxima
 from igmstan.estimators.tables import summary_table
 from igmstan.fits.fit import issue_warnings
-from igmstan.fits.mle import MLEFit, format_p
+from igmstan.fits.mle import MLEFit
+from igmstan.formatting import format_p
 from igmstan.flags import MISFIT_LEVEL, misfit_flag, pooling_flags
 from igmstan.inputs import Data, as_selections
 from igmstan.maximum.estimates import maximum_likelihood, wald_interval

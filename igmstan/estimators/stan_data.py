@@ -1,5 +1,6 @@
 """The data of the two Stan programs."""
 
+from igmstan.hierarchy.design import Design
 from igmstan.parameters import LINK
 from igmstan.priors import UNIFORM, BetaPrior, Prior
 from igmstan.selections import Selections
@@ -26,7 +27,13 @@ def pooled_data(
 
 
 def hierarchical_data(
-    data: Selections, epsilon: float, sigma_scale: float, *, detail: bool
+    data: Selections, epsilon: float, sigma_scale: float, design: Design, *, detail: bool
 ) -> dict[str, object]:
     """For hierarchical.stan."""
-    return {**_shared(data, epsilon, detail), "sigma_scale": sigma_scale}
+    values = {**_shared(data, epsilon, detail), "sigma_scale": sigma_scale}
+    for name in "ac":
+        values[f"K_{name}"] = design.width(name)
+        if design.width(name):
+            values[f"X_{name}"] = design.matrix(data).tolist()
+            values[f"beta_sd_{name}"] = design.prior_sd.tolist()
+    return values

@@ -55,6 +55,14 @@ class BayesFit(PosteriorFit):
         """Joint highest-density regions of (a, b), by level."""
         return self._exact.regions(levels)
 
+    @cached_property
+    def outlines(self) -> list[list[Floats]]:
+        """The boundaries of the 50, 90, 95 and 99% regions."""
+        return [region.outlines for region in self.regions().values()]
+
+    def _saved_results(self) -> dict[str, object]:
+        return super()._saved_results() | {"outlines": self.outlines}
+
     def joint_mode(self) -> tuple[float, float]:
         """The (a, b) of highest density. Under the uniform prior it is the MLE."""
         prior = self.prior
@@ -65,7 +73,7 @@ class BayesFit(PosteriorFit):
             )
         return self._exact.joint_mode()
 
-    def _posterior(self) -> dict[str, Floats]:
+    def _named_draws(self) -> dict[str, Floats]:
         return natural_scale(self.logit_a[..., 0], self.logit_c[..., 0], self.epsilon)
 
     def _title(self) -> str:

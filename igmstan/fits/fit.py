@@ -1,11 +1,12 @@
 """What every fit can do."""
 
 import html
+import os
 import textwrap
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,6 +16,8 @@ from scipy.special import expit
 
 from igmstan.arrays import Floats
 from igmstan.errors import ConvergenceWarning, FitWarning
+from igmstan.fits.storage import write_fit
+from igmstan.formatting import format_table
 from igmstan.options import check_whole
 from igmstan.parameters import CARDS
 from igmstan.seeds import random_stream, resolve_seed
@@ -33,15 +36,6 @@ def _package_versions() -> dict[str, str]:
 def current_versions(**more: str) -> dict[str, str]:
     """The versions that a result depends on."""
     return {**_package_versions(), **more}
-
-
-def format_table(table: pd.DataFrame) -> pd.DataFrame:
-    """Numbers as text: three decimals, or more when an interval is narrow."""
-    width = (table["upper"] - table["lower"]).min()
-    decimals = int(np.clip(np.ceil(1 - np.log10(max(width, 1e-12))), 3, 9)) if width >= 0 else 3
-    places = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0}
-    text = table.apply(lambda column: column.map(f"{{:.{places.get(column.name, decimals)}f}}".format))
-    return text.mask(table.isna(), "-")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -81,7 +75,7 @@ class Fit(ABC):
         """
         import xarray as xr
 
-        log_odds = self._log_odds()
+        log_odds = self.log_odds
         size = len(log_odds) if len(log_odds) > 1 else 4000
         if draws is not None:
             size = check_whole("draws", draws, 1, max(100_000_000 // len(self.data), size))
@@ -100,9 +94,44 @@ class Fit(ABC):
         centre = self.estimates["mean" if "mean" in self.estimates else "estimate"]
         return {name: (float(centre[name]), float(self.estimates["sd"][name])) for name in "ac"}
 
-    def _log_odds(self) -> Floats:
-        """By draw, condition and card. A pooled fit has one condition."""
+    @cached_property
+    def log_odds(self) -> Floats:
+        """Of selecting each card, by draw, condition and card. A pooled fit has one condition."""
         return table_for(self.epsilon).log_odds(*self._logits())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file that `load_fit` and ArviZ open. It appears whole or not at all."""
+        write_fit(path, self, self._data_tree(), self._saved_results())
+
+    def _saved_results(self) -> dict[str, object]:
+        """Cached results to store, so that a loaded fit needs no CmdStan for them."""
+        return {"log_odds": self.log_odds}
+
+    def _coordinates(self) -> dict[str, list[str]]:
+        return {"condition": self.data.distinct_labels, "card": list(CARDS)}
+
+    def _groups(self) -> dict[str, dict[str, tuple[np.ndarray, list[str]]]]:
+        """ArviZ's groups: each variable with its dimensions, chain and draw aside."""
+        return {
+            "observed_data": {"counts": (self.data.counts, ["condition", "card"])},
+            "constant_data": {"n": (self.data.n, ["condition"])},
+        }
+
+    def _data_tree(self) -> "xr.DataTree":
+        import xarray as xr
+        from arviz_base import dict_to_dataset
+
+        datasets = {}
+        for group, variables in self._groups().items():
+            datasets[group] = dict_to_dataset(
+                # Copies, so that changing the container leaves the fit as it was.
+                {name: values.copy() for name, (values, _) in variables.items()},
+                dims={name: dims for name, (_, dims) in variables.items()},
+                coords=self._coordinates(),
+                sample_dims=[] if group.endswith("_data") else ["chain", "draw"],
+                check_conventions=False,
+            )
+        return xr.DataTree.from_dict(datasets)
 
     @abstractmethod
     def _logits(self) -> tuple[Floats, Floats]:
@@ -115,6 +144,10 @@ class Fit(ABC):
     def _facts(self) -> list[str]:
         """Lines to print below the table."""
 
+    def _more_tables(self) -> dict[str, pd.DataFrame]:
+        """Formatted tables to print below the summary, by their titles."""
+        return {}
+
     def _heading(self) -> str:
         return f"{self._title()}: {self.data.describe()}, epsilon = {self.epsilon:g}"
 
@@ -123,8 +156,9 @@ class Fit(ABC):
 
     def results_text(self) -> str:
         """The printed result, without its notes and warnings."""
-        table = format_table(self.estimates).to_string()
-        return "\n".join([self._heading(), "", table, "", *self._facts()])
+        more = (f"{title}\n{table.to_string()}" for title, table in self._more_tables().items())
+        tables = [format_table(self.estimates).to_string(), *more]
+        return "\n\n".join([self._heading(), *tables, "\n".join(self._facts())])
 
     def __repr__(self) -> str:
         remarks = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self._remarks())
@@ -132,7 +166,9 @@ class Fit(ABC):
 
     def _repr_html_(self) -> str:
         lines = "".join(f"<p>{html.escape(line)}</p>" for line in self._facts() + self._remarks())
-        table = format_table(self.estimates).to_html(border=0)
+        table = format_table(self.estimates).to_html(border=0) + "".join(
+            f"<p>{title}</p>{more.to_html(border=0)}" for title, more in self._more_tables().items()
+        )
         heading = f"<p><b>{html.escape(self._heading())}</b></p>"
         # The classes stop a notebook from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'

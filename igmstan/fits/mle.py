@@ -7,6 +7,7 @@ import numpy as np
 
 from igmstan.arrays import Floats
 from igmstan.fits.fit import Fit
+from igmstan.formatting import format_p
 from igmstan.maximum.estimates import DEGREES_OF_FREEDOM
 
 _FREE_PARAMETERS = 2
@@ -64,8 +65,3 @@ class MLEFit(Fit):
             f"Log likelihood {self.log_likelihood:.2f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
             test,
         ]
-
-
-def format_p(p_value: float, relation: str = "=") -> str:
-    """As in "p = 0.117" and "p < 0.001"."""
-    return "p < 0.001" if p_value < 0.001 else f"p {relation} {p_value:.3f}"

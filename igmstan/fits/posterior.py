@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from igmstan.arrays import Floats
+from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.likelihood import log_coefficients, log_kernel
 from igmstan.mcmc import Diagnostics
-from igmstan.parameters import CARDS
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -24,8 +25,11 @@ class PosteriorFit(Fit):
     sampler_statistics: dict[str, np.ndarray]
 
     @abstractmethod
-    def _posterior(self) -> dict[str, Floats]:
-        """Named draws by chain and draw, and then by condition if they have one each."""
+    def _named_draws(self) -> dict[str, Floats]:
+        """The draws of each row of the summary, by chain and draw."""
+
+    def _posterior(self) -> dict[str, tuple[Floats, list[str]]]:
+        return {name: (draws, []) for name, draws in self._named_draws().items()}
 
     def _logits(self) -> tuple[Floats, Floats]:
         conditions = self.logit_a.shape[-1]
@@ -33,46 +37,42 @@ class PosteriorFit(Fit):
 
     def draws(self) -> pd.DataFrame:
         """The draws of the parameters in `summary()`, a row for each chain and draw."""
-        posterior = self._posterior()
         shape = [range(size) for size in self.logit_a.shape[:2]]
         index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
-        return pd.DataFrame({name: posterior[name].ravel() for name in self.estimates.index}, index)
+        return pd.DataFrame({name: v.ravel() for name, v in self._named_draws().items()}, index)
+
+    @cached_property
+    def pointwise_log_likelihood(self) -> Floats:
+        """By chain, draw and condition."""
+        counts, n = self.data.counts, self.data.n
+        pointwise = log_kernel(counts, n, self.log_odds) + log_coefficients(counts, n)
+        return pointwise.reshape(*self.logit_a.shape[:2], -1)
+
+    def loo(self) -> Any:
+        """ArviZ's estimate of how well each condition is predicted from the others."""
+        from arviz_stats import loo
+
+        if len(self.data) < 2:
+            raise InputError("Leaving one condition out needs at least 2 conditions.")
+        return loo(self._data_tree(), pointwise=True)
 
     def to_arviz(self) -> Any:
         """The installed ArviZ's own container: InferenceData before 1.0, and then DataTree."""
-        import arviz
+        return arviz_container(self._data_tree())
 
-        tree = self._data_tree()
-        if int(arviz.__version__.split(".")[0]) >= 1:
-            return tree
-        return arviz.InferenceData(**{name: node.to_dataset() for name, node in tree.items()})
-
-    def _data_tree(self) -> Any:
-        from arviz_base import from_dict
-
-        data, chains = self.data, self.logit_a.shape[:2]
-        posterior = self._posterior()
-        pointwise = log_kernel(data.counts, data.n, self._log_odds())
-        pointwise = (pointwise + log_coefficients(data.counts, data.n)).reshape(*chains, -1)
-        groups = {
-            "posterior": posterior,
-            "posterior_predictive": {"counts": self.predictive().values.reshape(*chains, -1, 4)},
-            "log_likelihood": {"counts": pointwise},
-            "sample_stats": self.sampler_statistics,
-            "observed_data": {"counts": data.counts},
-            "constant_data": {"n": data.n},
+    def _groups(self) -> dict[str, dict[str, tuple[np.ndarray, list[str]]]]:
+        replicated = self.predictive().values.reshape(*self.logit_a.shape[:2], -1, 4)
+        groups: dict[str, dict[str, tuple[np.ndarray, list[str]]]] = {
+            "posterior": self._posterior(),
+            "posterior_predictive": {"counts": (replicated, ["condition", "card"])},
+            "log_likelihood": {"counts": (self.pointwise_log_likelihood, ["condition"])},
+            "sample_stats": {name: (v, []) for name, v in self.sampler_statistics.items()},
         }
-        by_condition = [name for name, draws in posterior.items() if draws.ndim == 3]
-        return from_dict(
-            # Copies, so that changing the container leaves the fit as it was.
-            {k: {name: v.copy() for name, v in group.items()} for k, group in groups.items() if group},
-            coords={"condition": data.distinct_labels, "card": list(CARDS)},
-            dims={
-                "counts": ["condition", "card"],
-                **{name: ["condition"] for name in ["n", *by_condition]},
-            },
-            sample_dims=["chain", "draw"],
-        )
+        return {name: group for name, group in groups.items() if group} | super()._groups()
+
+    def _saved_results(self) -> dict[str, object]:
+        pointwise = {"pointwise_log_likelihood": self.pointwise_log_likelihood}
+        return super()._saved_results() | pointwise
 
     def _sampling_facts(self) -> str:
         chains, draws = self.logit_a.shape[:2]
@@ -86,3 +86,12 @@ class PosteriorFit(Fit):
             f"Estimates are {self.settings['estimate']}s, with "
             f"{100 * self.settings['level']:g}% equal-tailed intervals."
         )
+
+
+def arviz_container(tree: Any) -> Any:
+    """A DataTree as the installed ArviZ wants it."""
+    import arviz  # only here: before 1.0 its import is slow, and races in parallel workers
+
+    if int(arviz.__version__.split(".")[0]) >= 1:
+        return tree
+    return arviz.InferenceData(**{name: node.to_dataset() for name, node in tree.items()})

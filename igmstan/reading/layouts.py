@@ -9,7 +9,8 @@ import pandas as pd
 
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import InputError
-from igmstan.parameters import CARDS
+from igmstan.formatting import count_of
+from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.reading.headers import PATTERNS, Naming, name_key
 from igmstan.reading.sheet import Column, Sheet
 from igmstan.reading.totals import refuse_totals_row
@@ -18,13 +19,10 @@ from igmstan.selections import (
     MAX_CONDITIONS,
     Selections,
     check_whole_counts,
-    count_of,
     make_selections,
 )
 
 LAYOUTS = ("counts", "trials", "patterns")
-# Which cards each of the 16 answers selects.
-CARDS_IN_PATTERN = np.array([[int(digit) for digit in pattern] for pattern in PATTERNS])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from igmstan.errors import InputError
 from igmstan.reading.cells import MAX_CELLS, Cells, clean_text, distinct_texts
 from igmstan.reading.headers import Naming
 from igmstan.reading.numbers import is_ambiguous, parse_number
-from igmstan.selections import count_of
+from igmstan.formatting import count_of
 
 _HEADER_SEARCH_ROWS = 100
 _MISSING_NUMBERS = ("", "na", "n/a", "nan", "#n/a", "null", ".")

@@ -8,11 +8,10 @@ import numpy as np
 
 from igmstan.arrays import Floats
 from igmstan.cpus import single_threaded_blas
-from igmstan.exact import make_surface, weights_of
-from igmstan.likelihood import g_squared, saturated_kernel
-from igmstan.quadrature.integrate import integrate
+from igmstan.hierarchy.conditions import under_normal_priors
+from igmstan.hierarchy.population import Population
+from igmstan.likelihood import g_squared
 from igmstan.selections import Selections
-from igmstan.table import Table
 
 # Only a condition that fits badly has rival modes with a valley too deep to cross.
 _POOR_FIT = 30
@@ -21,21 +20,20 @@ _MISSED_MASS = 0.05
 
 
 def missed_mode_complaints(
-    data: Selections, table: Table, logits: Floats, log_odds: Floats, centre: Floats, spread: Floats
+    data: Selections, epsilon: float, population: Population, logits: Floats, log_odds: Floats
 ) -> list[str]:
-    """`logits` is by draw, condition and parameter; `centre` and `spread` are by parameter."""
+    """`logits` is by draw, condition and parameter, and `log_odds` by draw, condition and card."""
     suspects = np.flatnonzero(g_squared(data.counts, data.n, log_odds).mean(axis=0) > _POOR_FIT)
     if not suspects.size:
         return []
-    surface = make_surface(
-        table,
-        lambda x, y: -(((x - centre[0]) / spread[0]) ** 2 + ((y - centre[1]) / spread[1]) ** 2) / 2,
-    )
+    means = population.means(population.design.matrix(data)[suspects])
+    centre = np.median(means, axis=(1, 2)).T
+    spread = np.median([population.sigma_a, population.sigma_c], axis=(1, 2))
     counts, n = data.counts[suspects], data.n[suspects]
     mean, sd = logits.mean(axis=0), logits.std(axis=0)
     missed = []
     with single_threaded_blas():
-        for integral in integrate(surface, weights_of(counts, n), saturated_kernel(counts, n)):
+        for integral in under_normal_priors(counts, n, epsilon, centre, np.broadcast_to(spread, centre.shape)):
             lattice = integral.lattice
             rows = suspects[lattice.rows][lattice.owner]
             far = np.abs(lattice.logits - mean[rows, :, None]) > _FAR_IN_SDS * sd[rows, :, None]

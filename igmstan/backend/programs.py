@@ -1,0 +1,70 @@
+"""Stan programs as text, with every file that they include."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from igmstan.backend.cache import cache_key
+from igmstan.errors import InputError
+from igmstan.resources import STAN_FOLDER
+
+_INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+(?:["'<](.+?)["'>]|(\S+)).*$""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Program:
+    """`files` holds `name`.stan and its includes, under names that need no folder."""
+
+    name: str
+    files: dict[str, str]
+    stanc_flags: tuple[str, ...]
+    optimisation: int
+    shipped: bool
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return cache_key(self.files, self.stanc_flags, self.optimisation)
+
+    def self_contained(self) -> str:
+        """The program with each include written out."""
+
+        def expand(text: str) -> str:
+            return _INCLUDE.sub(lambda line: expand(self.files[line[2]]).rstrip(), text)
+
+        return expand(self.files[f"{self.name}.stan"])
+
+
+def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False) -> Program:
+    """Read a program. Includes are looked for beside it, and then in our library.
+
+    stanc's --O1 and the compiler's -O2 pay off only for gradients of long vectors. Elsewhere they
+    just slow the build, as -O3 does everywhere.
+    """
+    name = re.sub(r"^(?=\d)|\W", "m_", path.stem, flags=re.ASCII)
+    names: dict[Path, str] = {}
+    files: dict[str, str] = {}
+
+    def read(file: Path, flat: str) -> str:
+        if file.resolve() not in names:
+            flat = names[file.resolve()] = f"{len(names)}-{flat}" if flat in names.values() else flat
+            try:
+                text = file.read_text("utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                raise InputError(f"Cannot read the Stan file {file}: {error}") from error
+            files[flat] = _INCLUDE.sub(lambda line: include(file, line[1] or line[2]), text)
+        return names[file.resolve()]
+
+    def include(within: Path, wanted: str) -> str:
+        places = [folder / wanted for folder in (within.parent, path.parent, STAN_FOLDER)]
+        found = next(filter(Path.is_file, places), places[0])
+        return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
+
+    read(path, f"{name}.stan")
+    return Program(name, files, ("--O1",) * long_vectors, 2 if long_vectors else 1, shipped)
+
+
+EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", long_vectors=False, shipped=True)
+POOLED = load_program(STAN_FOLDER / "pooled.stan", long_vectors=False, shipped=True)
+HIERARCHICAL = load_program(STAN_FOLDER / "hierarchical.stan", shipped=True)
+PROGRAMS = (HIERARCHICAL, POOLED, EVALUATE)

@@ -1,0 +1,122 @@
+"""The model assumes that a person chooses each card independently of the others. Do they?"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from igmstan.arrays import Floats, Ints
+from igmstan.errors import InputError
+from igmstan.formatting import format_p
+from igmstan.inputs import Data, as_selections
+from igmstan.options import check_whole
+from igmstan.parameters import CARDS, CARDS_IN_PATTERN
+from igmstan.seeds import random_stream, resolve_seed
+
+CANNOT_BE_TESTED = (
+    "The model assumes that cards are chosen independently. Card counts alone cannot test that: "
+    "it needs a row for each trial, or the counts of the 16 patterns."
+)
+_PAIRS = list(combinations(range(4), 2))
+# From 16 patterns to each pair's table: neither card, the second, the first, both.
+_TO_PAIRS = np.hstack([np.eye(4)[CARDS_IN_PATTERN[:, pair] @ [2, 1]] for pair in _PAIRS])
+
+
+@dataclass(frozen=True, repr=False)
+class Independence:
+    """G² tests whose p-values come from shuffling each card among a condition's people.
+
+    Attributes:
+        g_squared, df, p_value: summed over the conditions.
+        conditions: the same for each condition.
+        pairs: for each pair of cards, G², its p-value times six, and the Mantel–Haenszel odds
+            ratio, which is above 1 if the two cards go together.
+    """
+
+    g_squared: float
+    df: int
+    p_value: float
+    conditions: pd.DataFrame
+    pairs: pd.DataFrame
+    seed: int
+
+    def __repr__(self) -> str:
+        test = f"G2 = {self.g_squared:.1f} on {self.df:,} df, {format_p(self.p_value)} by permutation"
+        if self.p_value >= 0.05:
+            return f"No dependence between the choices of cards was detected ({test})."
+        at_fault = self.pairs[self.pairs["p_value"] < 0.05].sort_values("g_squared", ascending=False)
+        named = ", ".join(
+            f"{pair} ({'together' if ratio > 1 else 'apart'}, odds ratio {ratio:.2f})"
+            for pair, ratio in at_fault["odds_ratio"].items()
+        )
+        return (
+            f"Cards are not chosen independently, though the model assumes so ({test}). Pairs at "
+            f"fault: {named or 'no single pair'}."
+        )
+
+
+def independence_test(
+    data: Data, *, permutations: int = 2000, seed: int | None = None
+) -> Independence:
+    """Test the independence of the four choices, in data read from trials or patterns."""
+    selections = as_selections(data, None)
+    if selections.patterns is None:
+        raise InputError(CANNOT_BE_TESTED)
+    permutations, seed = check_whole("permutations", permutations, 200, 10**6), resolve_seed(seed)
+    random = random_stream(seed, "independence", selections.fingerprint)
+
+    # The first row is the data's own, so it counts among those at least as extreme.
+    total = np.zeros((permutations + 1, 1 + len(_PAIRS)))
+    rows = []
+    for counts, n, patterns in zip(selections.counts, selections.n, selections.patterns, strict=True):
+        tables = np.vstack([patterns, _shuffled(counts, n, permutations if n > 1 else 0, random)])
+        statistics = _g_squared(tables, counts, n)
+        total += statistics
+        rows.append((statistics[0, 0], 11, _p_values(statistics)[0]))
+
+    cells = (selections.patterns @ _TO_PAIRS).reshape(len(selections), -1, 4).T
+    with np.errstate(divide="ignore", invalid="ignore"):
+        odds_ratio = (cells[0] * cells[3]) @ (1 / selections.n) / ((cells[1] * cells[2]) @ (1 / selections.n))
+    p_values = _p_values(total)
+    pairs = pd.DataFrame(
+        {
+            "g_squared": total[0, 1:],
+            "p_value": np.minimum(len(_PAIRS) * p_values[1:], 1),
+            "odds_ratio": odds_ratio,
+        },
+        index=pd.Index([f"{CARDS[i]} and {CARDS[j]}" for i, j in _PAIRS], name="pair"),
+    )
+    index = pd.Index(selections.distinct_labels, name="condition")
+    conditions = pd.DataFrame(rows, index, ["g_squared", "df", "p_value"])
+    return Independence(float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed)
+
+
+def _shuffled(counts: Ints, n: int, size: int, random: np.random.Generator) -> Ints:
+    """Pattern counts with the data's card counts, as if each card were dealt out at random."""
+    groups = [np.full(size, n)]
+    for count in counts:
+        selections, people, split = np.full(size, count), np.full(size, n), []
+        for group in groups:
+            people = people - group
+            selected = random.hypergeometric(group, people, selections)
+            selections = selections - selected
+            split += [group - selected, selected]
+        groups = split
+    return np.column_stack(groups)
+
+
+def _g_squared(tables: Ints, counts: Ints, n: Ints) -> Floats:
+    """For each table of patterns: G² of all four cards, and then of each pair."""
+    pairs = (tables @ _TO_PAIRS).reshape(len(tables), -1, 4)
+    joint = np.column_stack([xlogy(tables, tables / n).sum(1), xlogy(pairs, pairs / n).sum(2)])
+    by_card = xlogy(counts, counts / n) + xlogy(n - counts, 1 - counts / n)
+    independent = [by_card.sum(), *(by_card[i] + by_card[j] for i, j in _PAIRS)]
+    statistics: Floats = np.maximum(2 * (joint - independent), 0)
+    return statistics
+
+
+def _p_values(statistics: Floats) -> Floats:
+    shares: Floats = (statistics >= statistics[0] * (1 - 1e-9) - 1e-9).mean(axis=0)
+    return shares

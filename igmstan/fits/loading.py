@@ -1,0 +1,25 @@
+"""`load_fit`."""
+
+import os
+
+from igmstan.backend.run import Sampling
+from igmstan.fits.bayes import BayesFit
+from igmstan.fits.fit import Fit
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.mle import MLEFit
+from igmstan.fits.storage import read_fit
+from igmstan.hierarchy.design import Design, Factor, Numeric
+from igmstan.hierarchy.population import Population
+from igmstan.mcmc import Attempt, Diagnostics
+from igmstan.priors import BetaPrior, JeffreysPrior
+from igmstan.selections import Selections
+
+_FITS = (MLEFit, BayesFit, HierarchicalFit)
+_PARTS = (Selections, Diagnostics, Attempt, Sampling, BetaPrior, JeffreysPrior)
+_HIERARCHY = (Population, Design, Factor, Numeric)
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Open a fit that `fit.save` wrote. Its summaries, draws and plots need no CmdStan."""
+    fit: Fit = read_fit(path, {kind.__name__: kind for kind in (*_FITS, *_PARTS, *_HIERARCHY)})
+    return fit

@@ -1,0 +1,30 @@
+"""Numbers as text."""
+
+import numpy as np
+import pandas as pd
+
+_PLACES = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "df": 0, "g_squared": 1, "chi_squared": 1}
+
+
+def count_of(number: int, noun: str) -> str:
+    """As in "1 condition" and "1,200 conditions"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_p(p_value: float, relation: str = "=") -> str:
+    """As in "p = 0.117" and "p < 0.001"."""
+    return "p < 0.001" if p_value < 0.001 else f"p {relation} {p_value:.3f}"
+
+
+def format_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Three decimals, or more when an interval is narrow. A missing number is a dash."""
+    width = (table["upper"] - table["lower"]).min() if "upper" in table else np.nan
+    decimals = int(np.clip(np.ceil(1 - np.log10(max(width, 1e-12))), 3, 9)) if width >= 0 else 3
+
+    def as_text(column: pd.Series) -> pd.Series:
+        name = str(column.name)
+        if name.endswith("p_value"):
+            return column.map(lambda p: format_p(p).removeprefix("p = ").removeprefix("p "))
+        return column.map(f"{{:.{_PLACES.get(name, decimals)}f}}".format)
+
+    return table.apply(as_text).mask(table.isna(), "-")

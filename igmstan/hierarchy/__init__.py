@@ -1,0 +1,1 @@
+"""The hierarchical model's population: its design, its draws and its integrals."""

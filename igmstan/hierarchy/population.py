@@ -1,0 +1,51 @@
+"""Draws of a population's parameters, and what follows from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from igmstan.arrays import Floats
+from igmstan.hierarchy.design import Design
+from igmstan.parameters import natural_scale
+
+POPULATION = ("a0", "b0", "c0", "sigma_a", "sigma_c")
+
+
+@dataclass(frozen=True)
+class Population:
+    """The coefficients' last axis is logit a0 (or c0) and then the design's columns."""
+
+    design: Design
+    coefficients_a: Floats
+    coefficients_c: Floats
+    sigma_a: Floats
+    sigma_c: Floats
+
+    def means(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The means of logit a and logit c at rows of the design, on a new last axis."""
+        with_intercept = np.column_stack([np.ones(len(rows)), rows])
+        a, c = (
+            coefficients @ with_intercept[:, : coefficients.shape[-1]].T
+            for coefficients in (self.coefficients_a, self.coefficients_c)
+        )
+        return a, c
+
+    def main(self, epsilon: float) -> dict[str, Floats]:
+        """a0, b0, c0 and the two spreads."""
+        centre = natural_scale(self.coefficients_a[..., 0], self.coefficients_c[..., 0], epsilon)
+        return dict(zip(POPULATION, [*centre.values(), self.sigma_a, self.sigma_c], strict=True))
+
+    def effects(self) -> dict[str, Floats]:
+        """beta_a and beta_c where they exist, with the reported coefficients on the last axis."""
+        weights = np.array(list(self.design.reported().values()))
+        both = {"beta_a": self.coefficients_a[..., 1:], "beta_c": self.coefficients_c[..., 1:]}
+        return {name: columns @ weights.T for name, columns in both.items() if columns.shape[-1]}
+
+    def named(self, epsilon: float) -> dict[str, Floats]:
+        """Every row of the summary."""
+        effects = {
+            f"{name}[{label}]": draws[..., number]
+            for name, draws in self.effects().items()
+            for number, label in enumerate(self.design.reported())
+        }
+        return self.main(epsilon) | effects

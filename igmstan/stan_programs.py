@@ -1,0 +1,158 @@
+"""The Stan code as a product of its own: its files, its data, and a user's own programs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from igmstan.arrays import Floats
+from igmstan.backend.programs import load_program
+from igmstan.draw_summaries import describe_draws
+from igmstan.errors import InputError
+from igmstan.estimators.hierarchical import check_sigma_scale
+from igmstan.estimators.stan_data import hierarchical_data, pooled_data
+from igmstan.fits.fit import issue_warnings
+from igmstan.fits.posterior import arviz_container
+from igmstan.fits.storage import write_file
+from igmstan.formatting import format_table
+from igmstan.hierarchy.design import make_design
+from igmstan.inputs import Data, as_selections
+from igmstan.mcmc import Diagnostics, Request, run_chains
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level
+from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.reading.read import column_names
+from igmstan.resources import STAN_FOLDER
+from igmstan.seeds import random_stream, resolve_seed
+
+_EXPORTED = ("pooled", "hierarchical", "examples/free_epsilon", "examples/nested")
+_LIBRARY = "igm.stanfunctions"
+
+
+def stan_include_path() -> Path:
+    """The folder to give stanc's --include-paths, for `#include igm.stanfunctions`."""
+    return STAN_FOLDER
+
+
+def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
+    """Write the library, and each program with its includes written out. Returns the files."""
+    texts = {_LIBRARY: (STAN_FOLDER / _LIBRARY).read_text("utf-8")}
+    for name in _EXPORTED:
+        program = load_program(STAN_FOLDER / f"{name}.stan")
+        texts[f"{program.name}.stan"] = program.self_contained()
+    files = {Path(folder).expanduser() / name: text.encode() for name, text in texts.items()}
+    for path, content in files.items():
+        if not overwrite and path.is_file() and path.read_bytes() != content:
+            raise InputError(
+                f"{path} exists and differs from ours, so nothing was written. Choose another "
+                "folder, or give the option `overwrite`."
+            )
+    for path, content in files.items():
+        write_file(path, content)
+    return list(files)
+
+
+def stan_data(
+    data: Data,
+    *,
+    epsilon: float = DEFAULT_EPSILON,
+    prior: str | BetaPrior = "uniform",
+    sigma_scale: float = 1.0,
+    moderators: str | Sequence[str] = (),
+    group: str | None = None,
+) -> dict[str, object]:
+    """One set of data that all the shipped programs accept, ready for `json.dump`.
+
+    `group` names a column to number from 1, in order of appearance, as `group` with `G` values.
+    """
+    names = column_names(moderators)
+    selections = as_selections(data, None, [*names, *filter(None, [group])])
+    epsilon, design = check_epsilon(epsilon), make_design(selections, names, [], "ac", 1, 0.5)
+    values = pooled_data(selections, epsilon, resolve_prior(prior), detail=True)
+    values |= hierarchical_data(
+        selections, epsilon, check_sigma_scale(sigma_scale), design, detail=True
+    )
+    if group is not None:
+        codes, levels = pd.factorize(selections.column(group))
+        values |= {"G": len(levels), "group": (codes + 1).tolist()}
+    return values
+
+
+@dataclass(frozen=True, repr=False)
+class StanRun:
+    """The draws of a user's program: each variable by chain, draw and then its own axes."""
+
+    draws: dict[str, Floats]
+    sampler_statistics: dict[str, np.ndarray]
+    estimates: pd.DataFrame
+    diagnostics: Diagnostics
+    seed: int
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each monitored number. The estimate is the median."""
+        return self.estimates.rename_axis("parameter").copy()
+
+    def to_arviz(self) -> Any:
+        """The installed ArviZ's own container."""
+        from arviz_base import from_dict
+
+        groups = {"posterior": self.draws, "sample_stats": self.sampler_statistics}
+        return arviz_container(from_dict(groups, sample_dims=["chain", "draw"]))
+
+    def __repr__(self) -> str:
+        table = format_table(self.estimates).to_string(max_rows=40)
+        return f"{table}\n\nMedians; {self.diagnostics.divergences} divergences, seed {self.seed}"
+
+
+def run_stan(
+    program: str | os.PathLike[str],
+    data: Mapping[str, object],
+    *,
+    monitor: str | Sequence[str] | None = None,
+    level: float = DEFAULT_LEVEL,
+    chains: int = 4,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    target_accept: float | None = None,
+    seed: int | None = None,
+) -> StanRun:
+    """Build and sample your own Stan program, which may include the library.
+
+    `monitor` names the variables to summarise and check; by default, every one that is not
+    constant or a whole number. The sampler's options and reruns are those of `fit_bayes`.
+    """
+    loaded, level, seed = load_program(Path(program).expanduser()), check_level(level), resolve_seed(seed)
+    request = Request(chains, warmup, draws, thin, target_accept)
+    wanted = None if monitor is None else column_names(monitor)
+    run = run_chains(
+        loaded,
+        data,
+        request,
+        request.first(1000, "diag", 1),
+        random_stream(seed, "stan"),
+        None,
+        lambda found: _scalars(found, wanted),
+    )
+    issue_warnings(run.complaints, [])
+    monitored = np.stack(list(run.monitored.values()))
+    columns = {"estimate": np.median(monitored, axis=(1, 2)), **describe_draws(monitored, level)}
+    estimates = pd.DataFrame(columns, index=list(run.monitored)).join(run.convergence)
+    return StanRun(run.draws, run.sampler_statistics, estimates, run.diagnostics, seed)
+
+
+def _scalars(draws: dict[str, Floats], wanted: list[str] | None) -> dict[str, Floats]:
+    names = [name for name in draws if not name.endswith("__")]
+    if unknown := [name for name in wanted or [] if name not in names]:
+        raise InputError(f"The program has no variable {unknown[0]!r}; choose from {names}.")
+    scalars = {}
+    for name in wanted or names:
+        for index in np.ndindex(draws[name].shape[2:]):
+            values = draws[name][(..., *index)]
+            if wanted or (np.ptp(values) > 0 and (values != np.round(values)).any()):
+                place = ",".join(str(position + 1) for position in index)
+                scalars[f"{name}[{place}]" if index else name] = values
+    return scalars or {"lp__": draws["lp__"]}
