@@ -2,16 +2,26 @@
 
 import os
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
+from igmstan.context import setting
+
+_limit: ContextVar[int | None] = ContextVar("cpu_limit", default=None)
+
 
 def available_cpus() -> int:
-    """CPUs that the affinity mask and any Slurm allocation allow."""
+    """CPUs that the affinity mask, any Slurm allocation and `cpu_limit` allow."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
-    return max(1, min(allowed or 1, int(granted)) if granted.isdigit() else allowed or 1)
+    return min(filter(None, [allowed or 1, granted.isdigit() and int(granted), _limit.get()]))
+
+
+def cpu_limit(cpus: int | None) -> AbstractContextManager[None]:
+    """Inside the block, use at most so many CPUs."""
+    return setting(_limit, cpus)
 
 
 @cache

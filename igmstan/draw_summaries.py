@@ -38,7 +38,7 @@ def marginal_modes(draws: Floats) -> Floats:
 
 
 def parameter_table(draws: Floats, epsilon: float, level: float) -> dict[str, Floats]:
-    """Summary columns of draws by place, then a, b and c, then chain and draw. b's MAP is derived."""
+    """Summary columns of draws by place, parameter, chain and draw. b's MAP is derived."""
     a, c = marginal_modes(draws[:, 0]), marginal_modes(draws[:, 2])
     columns = {"estimate": np.column_stack([a, b_from(a, c, epsilon), c])}
     return {name: v.ravel() for name, v in (columns | describe_draws(draws, level)).items()}

@@ -5,11 +5,23 @@ class InputError(ValueError):
     """The data or an option cannot be used. The message says what to change."""
 
 
+class RowError(InputError):
+    """An InputError that is about one row, so the other rows may be fine."""
+
+
 class BackendError(RuntimeError):
     """CmdStan could not be installed, built or run. The message says what to do."""
 
     output = ""
     """All that the failed step printed."""
+
+
+class ProgramError(BackendError):
+    """A Stan program ended with an error of its own, as it may on some data."""
+
+
+class TimeLimitError(RuntimeError):
+    """The chains ran past their time limit, and were stopped."""
 
 
 class AccuracyError(RuntimeError):

@@ -10,16 +10,15 @@ from numpy.typing import ArrayLike
 from igmstan.errors import InputError
 from igmstan.exact import exact_posterior, result_columns
 from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import Fit
+from igmstan.fits.fit import Fit, issue_warnings
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.likelihood import log_coefficients
+from igmstan.flags import pooling_flags
 from igmstan.inputs import Data, as_selections
+from igmstan.likelihood import log_coefficients
 from igmstan.multinomial import MultinomialFit
 from igmstan.options import DEFAULT_LEVEL, check_epsilon, check_level
 from igmstan.priors import BetaPrior, resolve_prior
-from igmstan.flags import pooling_flags
-from igmstan.fits.fit import issue_warnings
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def bayes_factor(fit: Fit | MultinomialFit, against: Fit | MultinomialFit | str)
     if isinstance(against, str):
         if against != "saturated" or not isinstance(fit, BayesFit | HierarchicalFit):
             raise InputError(
-                f"against is {against!r}; give another fit, or 'saturated' with a fit of card counts."
+                f"against is {against!r}; give another fit, or 'saturated' for card counts."
             )
         # Under a uniform prior, each count from 0 to n is equally likely.
         n = fit.data.n.sum() if isinstance(fit, BayesFit) else fit.data.n
@@ -107,7 +106,9 @@ def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
     named = fits.items() if isinstance(fits, Mapping) else []
     bayesian = {name: fit for name, fit in named if isinstance(fit, PosteriorFit)}
     if len(bayesian) < max(len(named), 2):
-        raise InputError("Give two or more Bayesian fits by name, as in {'plain': a, 'content': b}.")
+        raise InputError(
+            "Give two or more Bayesian fits by name, as in {'plain': a, 'content': b}."
+        )
     _require_same_data(list(bayesian.values()), "LOO")
     if len({fit.data.fingerprint for fit in bayesian.values()}) > 1:
         raise InputError("The fits have their conditions in different orders. Fit the same table.")
@@ -144,5 +145,7 @@ def sensitivity(
             rows.append({"prior": str(prior), "epsilon": epsilon, "estimate": kind, **numbers})
     table = pd.DataFrame(rows).set_index(["prior", "epsilon"])
     log = table["log_marginal_likelihood"]
-    table = table.drop(columns=[c for c in table if str(c).endswith(("_sd", "_mean", "correlation"))])
+    table = table.drop(
+        columns=[c for c in table if str(c).endswith(("_sd", "_mean", "correlation"))]
+    )
     return table.assign(bayes_factor=np.exp(log - log.max()))

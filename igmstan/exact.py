@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import betaln, expit, log_expit
+from scipy.special import betaln, chdtrc, expit, log_expit, logit
 
 from igmstan.arrays import Floats, Ints
-from igmstan.likelihood import log_coefficients, log_none, saturated_kernel
+from igmstan.likelihood import g_squared, log_coefficients, log_none, saturated_kernel
 from igmstan.parameters import PARAMETERS
 from igmstan.priors import BetaPrior, Prior
 from igmstan.quadrature.domain import Domain
@@ -55,8 +55,8 @@ def jeffreys_log_normaliser(epsilon: float) -> float:
     return float(integral.log_total[0])
 
 
-def _log_beta(logit: Floats, shapes: tuple[float, float]) -> Floats:
-    return shapes[0] * log_expit(logit) + shapes[1] * log_expit(-logit) - float(betaln(*shapes))
+def _log_beta(x: Floats, shapes: tuple[float, float]) -> Floats:
+    return shapes[0] * log_expit(x) + shapes[1] * log_expit(-x) - float(betaln(*shapes))
 
 
 def _log_jeffreys(table: Table, x: Floats, y: Floats) -> Floats:
@@ -117,11 +117,14 @@ def result_columns(summaries: Summaries, counts: Ints, n: Ints) -> dict[str, Flo
 def exact_columns(
     counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float
 ) -> dict[str, Floats]:
-    """result_columns for many rows of counts."""
+    """result_columns for many rows of counts, with a test of misfit."""
     probabilities = tail_probabilities(level, median=not prior.has_mode)
     surface, ceiling = surface_for(epsilon, prior), saturated_kernel(counts, n)
     columns: dict[str, Floats] = {}
     for rows, summaries, _ in summarise(surface, weights_of(counts, n), ceiling, probabilities):
         for name, values in result_columns(summaries, counts[rows], n[rows]).items():
             columns.setdefault(name, np.empty(len(n)))[rows] = values
-    return columns
+    # The fit at the posterior mean is no better than the best, so four df make a cautious test.
+    at_mean = table_for(epsilon).log_odds(logit(columns["a_mean"]), logit(columns["c_mean"]))
+    misfit = np.maximum(g_squared(counts, n, at_mean), 0)
+    return {**columns, "g_squared": misfit, "p_value": chdtrc(4, misfit)}

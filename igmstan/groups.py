@@ -14,10 +14,9 @@ from igmstan.cpus import single_threaded_blas
 from igmstan.draw_summaries import difference_table
 from igmstan.errors import AccuracyError, ConvergenceWarning, FitWarning, InputError
 from igmstan.estimators.hierarchical import fit_hierarchical
-from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.reading.cells import clean_text
 from igmstan.evidence import ratio_from_log
 from igmstan.exact import exact_posterior, surface_for, weights_of
+from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.formatting import count_of
 from igmstan.inputs import Data, as_selections
 from igmstan.likelihood import log_coefficients, saturated_kernel
@@ -27,6 +26,7 @@ from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.shared import shared_evidence
+from igmstan.reading.cells import clean_text
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.selections import Selections
 
@@ -133,9 +133,9 @@ def _grouped(
         )
     if len(groups) < len(selections) and prior != UNIFORM:
         raise InputError(
-            "Some groups hold several conditions, so the comparison is hierarchical, and its priors "
-            "are set by sigma_scale and factor_scale. Leave prior out, or add up each group's "
-            f"conditions by reading the data with by={by!r}."
+            "Some groups hold several conditions, so the comparison is hierarchical, and its "
+            "priors are set by sigma_scale and factor_scale. Leave prior out, or add up each "
+            f"group's conditions by reading the data with by={by!r}."
         )
     if len(groups) == len(selections) and scales != (1, 1):
         raise InputError(

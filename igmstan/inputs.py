@@ -19,7 +19,9 @@ def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = (
     if isinstance(data, Selections | str | os.PathLike):
         if n is not None:
             raise InputError("These data already have their n. Leave n out; options go by keyword.")
-        return data if isinstance(data, Selections) else read_selections(data, moderators=moderators)
+        return (
+            data if isinstance(data, Selections) else read_selections(data, moderators=moderators)
+        )
     # Named counts are matched by name: their order may not be ours.
     if isinstance(data, Mapping) or (isinstance(data, pd.Series) and data.index.dtype.kind == "O"):
         try:

@@ -9,7 +9,7 @@ from igmstan.arrays import Floats, Ints
 def log_none(log_odds: Floats) -> Floats:
     """Log probability that a person selects no card."""
     total = 1 + np.exp(log_odds)
-    return -np.log(total[..., 0] * total[..., 1] * total[..., 2] * total[..., 3])
+    return np.asarray(-np.log(total[..., 0] * total[..., 1] * total[..., 2] * total[..., 3]))
 
 
 def log_kernel(counts: Ints, n: Ints, log_odds: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,8 @@ from igmstan.backend.build import build
 from igmstan.backend.programs import EVALUATE, Program
 from igmstan.backend.run import Sampling, sample
 from igmstan.errors import InputError
-from igmstan.options import check_number, check_whole
 from igmstan.formatting import count_of
+from igmstan.options import check_number, check_whole
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -138,7 +139,7 @@ class Chains:
             f"Run {number} of the sampler had {', '.join(failed.problems)}, so it was run again "
             f"with {then.sampling.draws:,} draws a chain and target_accept = "
             f"{then.sampling.target_accept}."
-            for number, (failed, then) in enumerate(zip(attempts, attempts[1:], strict=False), 1)
+            for number, (failed, then) in enumerate(pairwise(attempts), 1)
         ]
 
     @property

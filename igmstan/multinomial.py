@@ -201,4 +201,4 @@ class _Model:
         slopes = (root(_STEP, 0) - root(-_STEP, 0), root(0, _STEP) - root(0, -_STEP))
         inside = log_root_information(slopes[0] / _STEP, slopes[1] / _STEP)
         # Further out it falls as it does for a plain rate.
-        return inside - (np.abs(x - near_x) + np.abs(y - near_y)) / 2
+        return np.asarray(inside - (np.abs(x - near_x) + np.abs(y - near_y)) / 2)

@@ -85,7 +85,9 @@ def _pair(name: str, values: object, meaning: str) -> tuple[object, object]:
 
 def _checked_shapes(name: str, shapes: object) -> tuple[float, float]:
     first, second = (
-        check_number(f"A shape of the Beta prior on {name}", shape, SMALLEST_SHAPE, LARGEST_SHAPE, 2)
+        check_number(
+            f"A shape of the Beta prior on {name}", shape, SMALLEST_SHAPE, LARGEST_SHAPE, 2
+        )
         for shape in _pair(name, shapes, "the two shapes, such as (2, 8)")
     )
     return first, second

@@ -2,9 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
+
+from igmstan.context import setting
+
+_bars = ContextVar("bars", default=True)
 
 
 def announce(message: str) -> None:
@@ -22,10 +27,15 @@ def mention(message: str) -> None:
         announce(message)
 
 
+def no_progress_bars() -> AbstractContextManager[None]:
+    """For work whose caller shows progress itself."""
+    return setting(_bars, False)
+
+
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar, which appears once the work has taken a second."""
-    if not _watched():
+    if not (_watched() and _bars.get()):
         yield lambda _: None
         return
     with tqdm(desc=label, total=total, delay=1, leave=False) as bar:

@@ -1,4 +1,4 @@
-"""Selections: card counts for each condition, checked once so that everything later can trust them."""
+"""Card counts for each condition, checked once so that everything later can trust them."""
 
 import hashlib
 from collections import Counter
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from igmstan.arrays import Bools, Floats, Ints
-from igmstan.errors import InputError
+from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of
 from igmstan.parameters import CARDS
 
@@ -156,7 +156,7 @@ def make_selections(
     if (excess := cards > people[:, None]).any():
         row, card = np.argwhere(excess)[0]
         hint = ", not percentages" if cards.max() <= 100 else ""
-        raise InputError(
+        raise RowError(
             f"{name_row(row)}: {CARDS[card]} is {cards[row, card]:.0f}, more than "
             f"n = {people[row]:.0f}. Give the number of people who selected the card{hint}, and "
             "as n the number who did the task."
@@ -188,7 +188,7 @@ def check_whole_counts(
         if bad.any():
             row, column = np.argwhere(bad)[0]
             found = problem.format(value=f"{values[row, column]:.10g}")
-            raise InputError(f"{name_row(row)}: {names[column]} is {found}")
+            raise RowError(f"{name_row(row)}: {names[column]} is {found}")
 
     refuse(np.isnan(values), "missing. Fill in the count (0 for nobody), or remove the row.")
     refuse((values < 0) | np.isinf(values), "{value}. Give a count of people, 0 or more.")
@@ -202,12 +202,12 @@ def check_whole_counts(
 
 def _check_sizes(n: Floats, name_row: Callable[[int], str]) -> None:
     if (n == 0).any():
-        raise InputError(
+        raise RowError(
             f"{name_row(int(n.argmin()))}: n is 0. A condition needs at least one participant: "
             "correct n, or remove the row."
         )
     if (n > MAX_N).any():
-        raise InputError(
+        raise RowError(
             f"{name_row(int(n.argmax()))}: n is {n.max():,.0f}, and the limit is {MAX_N:,}. "
             "Check the value, or fit the data in parts."
         )

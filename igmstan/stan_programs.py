@@ -125,7 +125,11 @@ def run_stan(
     `monitor` names the variables to summarise and check; by default, every one that is not
     constant or a whole number. The sampler's options and reruns are those of `fit_bayes`.
     """
-    loaded, level, seed = load_program(Path(program).expanduser()), check_level(level), resolve_seed(seed)
+    loaded, level, seed = (
+        load_program(Path(program).expanduser()),
+        check_level(level),
+        resolve_seed(seed),
+    )
     request = Request(chains, warmup, draws, thin, target_accept)
     wanted = None if monitor is None else column_names(monitor)
     run = run_chains(

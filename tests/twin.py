@@ -8,7 +8,12 @@ from scipy.stats import binom
 
 def _gains(a, c, epsilon, entropy):
     b = a * (1 - epsilon) + c * (1 - a)
-    hidden_sides = [(1 - epsilon, b), (c, b), (a * (1 - epsilon) / b, a), (a * epsilon / (1 - b), a)]
+    hidden_sides = [
+        (1 - epsilon, b),
+        (c, b),
+        (a * (1 - epsilon) / b, a),
+        (a * epsilon / (1 - b), a),
+    ]
     return [entropy((x + y) / 2) - (entropy(x) + entropy(y)) / 2 for x, y in hidden_sides]
 
 
@@ -42,8 +47,12 @@ class GridPosterior:
         self.c = (c_range[0] + np.ptp(c_range) * steps)[None, :]
         self.b = 0.9 * self.a + self.c * (1 - self.a)
         self.log_lik = log_likelihood(counts, n, self.a, self.c)
-        log_mass = self.log_lik + (log_prior(self.a, self.c) if log_prior else np.log(2 - 2 * self.a))
-        self.log_marginal = logsumexp(log_mass) + np.log(np.ptp(a_range) * np.ptp(c_range) / size**2)
+        log_mass = self.log_lik + (
+            log_prior(self.a, self.c) if log_prior else np.log(2 - 2 * self.a)
+        )
+        self.log_marginal = logsumexp(log_mass) + np.log(
+            np.ptp(a_range) * np.ptp(c_range) / size**2
+        )
         self.mass = np.exp(log_mass - logsumexp(log_mass))
 
     def values(self, name):

@@ -5,7 +5,8 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +15,12 @@ from igmstan.backend.install import install_toolchain
 from igmstan.backend.processes import Workspace, workspace
 from igmstan.backend.programs import Program
 from igmstan.backend.toolchain import EXE, Toolchain, managed_toolchain, users_toolchain
+from igmstan.context import setting
 from igmstan.cpus import available_cpus
 from igmstan.errors import BackendError, InputError
 from igmstan.progress import announce, mention
+
+_may_build = ContextVar("may_build", default=True)
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,19 @@ def find_built(program: Program) -> Executable | None:
     return next((place for place in places if place.path.is_file()), None)
 
 
+def prebuilt_only() -> AbstractContextManager[None]:
+    """Inside the block nothing is built or downloaded, as befits a cluster's worker."""
+    return setting(_may_build, False)
+
+
 def build(*programs: Program) -> list[Executable]:
     """Return the programs' executables, first building side by side any that are missing."""
     missing = [program for program in programs if not find_built(program)]
+    if missing and not _may_build.get():
+        raise BackendError(
+            f"The {missing[0].name} program is not in {cache_folder()}, and a worker never builds. "
+            "Run `igmstan setup` first, with IGMSTAN_CACHE on a folder that every worker sees."
+        )
     if missing and not _built_with_users_toolchain(missing):
         _build_all(missing, install_toolchain())
     return [executable for program in programs if (executable := find_built(program))]
@@ -96,7 +110,9 @@ def _translate(program: Program, toolchain: Toolchain, space: Workspace) -> Path
         (space.folder / sources / name).write_text(text, "utf-8")
     flags = [*program.stanc_flags, f"--include-paths={sources}", f"--o={program.name}.hpp"]
     try:
-        space.run([toolchain.stanc, *flags, f"{sources}/{program.name}.stan"], toolchain.environment())
+        space.run(
+            [toolchain.stanc, *flags, f"{sources}/{program.name}.stan"], toolchain.environment()
+        )
     except BackendError as error:
         mistake = re.search(r"(Syntax|Semantic) error.*", error.output, re.DOTALL)
         if mistake and not program.shipped:

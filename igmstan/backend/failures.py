@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from igmstan.backend.cache import cache_folder
-from igmstan.errors import BackendError
+from igmstan.errors import BackendError, ProgramError
 
 _NEARLY_FULL_BYTES = 1 << 20
 _FULL_DISK = (
@@ -17,7 +17,7 @@ _FULL_DISK = (
 )
 
 
-def _cause(output: str) -> str:
+def _cause(output: str) -> str | None:
     scratch = tempfile.gettempdir()
     if "No space left" in output or "quota exceeded" in output:
         return _FULL_DISK
@@ -31,13 +31,17 @@ def _cause(output: str) -> str:
         )
     if "Killed signal" in output or "out of memory" in output:
         return "The machine ran out of memory. A build needs about 2.5 GB."
-    return "`igmstan doctor` shows what igmstan found."
+    return None
 
 
-def failure(doing: str, output: str) -> BackendError:
+def failure(doing: str, output: str, status: int = 0) -> BackendError:
     """The error for a step that failed, ending with the last of what it printed."""
     last_lines = "\n".join(line[:300] for line in output.strip().splitlines()[-12:])
-    error = BackendError(f"Could not {doing}. {_cause(output)}\n{last_lines}".strip())
+    cause = _cause(output)
+    # Shells and loaders use the statuses above 125, and a signal gives a negative one.
+    kind = ProgramError if cause is None and 0 < status < 126 else BackendError
+    advice = cause or "`igmstan doctor` shows what igmstan found."
+    error = kind(f"Could not {doing}. {advice}\n{last_lines}".strip())
     error.output = output
     return error
 

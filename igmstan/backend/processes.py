@@ -7,18 +7,28 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
 from igmstan.backend.failures import explained, failure, not_executable
+from igmstan.context import setting
+from igmstan.errors import TimeLimitError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+
+
+def time_limit(seconds: float | None) -> AbstractContextManager[None]:
+    """Inside the block, processes that are still running after so long are stopped."""
+    return setting(_deadline, None if seconds is None else time.monotonic() + seconds)
 
 
 class Workspace:
@@ -64,17 +74,25 @@ class Workspace:
                 if on_line:
                     on_line(line)
         if child.wait():
-            raise failure(self.doing, f"{''.join(lines)}\nExit status {child.returncode}.")
+            raise failure(
+                self.doing, f"{''.join(lines)}\nExit status {child.returncode}.", child.returncode
+            )
 
     def map(
         self, task: Callable[[Item], Result], items: Iterable[Item], workers: int
     ) -> list[Result]:
         """Do tasks side by side. The first failure, or Ctrl-C, stops them all."""
+        end = _deadline.get()
         with ThreadPoolExecutor(workers) as pool:
             try:
                 futures = [pool.submit(task, item) for item in items]
-                for future in as_completed(futures):
+                for future in as_completed(
+                    futures, None if end is None else end - time.monotonic()
+                ):
                     future.result()
+            except TimeoutError as error:
+                self.stop()
+                raise TimeLimitError("The chains passed the time limit.") from error
             except BaseException:
                 self.stop()
                 raise

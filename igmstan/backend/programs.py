@@ -47,7 +47,9 @@ def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False
 
     def read(file: Path, flat: str) -> str:
         if file.resolve() not in names:
-            flat = names[file.resolve()] = f"{len(names)}-{flat}" if flat in names.values() else flat
+            flat = names[file.resolve()] = (
+                f"{len(names)}-{flat}" if flat in names.values() else flat
+            )
             try:
                 text = file.read_text("utf-8-sig")
             except (OSError, UnicodeError) as error:

@@ -72,7 +72,7 @@ def evaluate(data: Mapping[str, object]) -> Floats:
         method = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=fixed_param"
         numbers = _rows(_run(space, executable, "values.csv", 17, method), 1, None)[0]
     # Stan writes a matrix column by column, after the sampler's two columns.
-    return numbers[2:].reshape(4, -1).T
+    return np.asarray(numbers[2:].reshape(4, -1).T)
 
 
 def _write_data(space: Workspace, data: Mapping[str, object]) -> None:

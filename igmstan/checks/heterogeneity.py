@@ -24,7 +24,7 @@ class Heterogeneity:
     cards: pd.DataFrame
 
     def __repr__(self) -> str:
-        card = self.cards["p_value"].idxmin()
+        card = str(self.cards["p_value"].idxmin())
         verdict = "they differ" if self.p_value < 0.05 else "no difference was detected"
         return (
             f"Test of heterogeneity between the conditions: {verdict} ({format_p(self.p_value)}; "
@@ -37,7 +37,9 @@ def heterogeneity_test(data: Data, n: ArrayLike | None = None) -> Heterogeneity:
     """Test whether each card is selected at the same rate in every condition."""
     selections = as_selections(data, n)
     if len(selections) < 2:
-        raise InputError("A test of heterogeneity needs at least 2 conditions, and the data have 1.")
+        raise InputError(
+            "A test of heterogeneity needs at least 2 conditions, and the data have 1."
+        )
     sizes, conditions = selections.n.astype(float), len(selections)
     total = sizes.sum()
     rate = selections.counts.sum(axis=0) / total

@@ -43,10 +43,14 @@ class Independence:
     seed: int
 
     def __repr__(self) -> str:
-        test = f"G2 = {self.g_squared:.1f} on {self.df:,} df, {format_p(self.p_value)} by permutation"
+        test = (
+            f"G2 = {self.g_squared:.1f} on {self.df:,} df, {format_p(self.p_value)} by permutation"
+        )
         if self.p_value >= 0.05:
             return f"No dependence between the choices of cards was detected ({test})."
-        at_fault = self.pairs[self.pairs["p_value"] < 0.05].sort_values("g_squared", ascending=False)
+        at_fault = self.pairs[self.pairs["p_value"] < 0.05].sort_values(
+            "g_squared", ascending=False
+        )
         named = ", ".join(
             f"{pair} ({'together' if ratio > 1 else 'apart'}, odds ratio {ratio:.2f})"
             for pair, ratio in at_fault["odds_ratio"].items()
@@ -70,7 +74,9 @@ def independence_test(
     # The first row is the data's own, so it counts among those at least as extreme.
     total = np.zeros((permutations + 1, 1 + len(_PAIRS)))
     rows = []
-    for counts, n, patterns in zip(selections.counts, selections.n, selections.patterns, strict=True):
+    for counts, n, patterns in zip(
+        selections.counts, selections.n, selections.patterns, strict=True
+    ):
         tables = np.vstack([patterns, _shuffled(counts, n, permutations if n > 1 else 0, random)])
         statistics = _g_squared(tables, counts, n)
         total += statistics
@@ -78,7 +84,11 @@ def independence_test(
 
     cells = (selections.patterns @ _TO_PAIRS).reshape(len(selections), -1, 4).T
     with np.errstate(divide="ignore", invalid="ignore"):
-        odds_ratio = (cells[0] * cells[3]) @ (1 / selections.n) / ((cells[1] * cells[2]) @ (1 / selections.n))
+        odds_ratio = (
+            (cells[0] * cells[3])
+            @ (1 / selections.n)
+            / ((cells[1] * cells[2]) @ (1 / selections.n))
+        )
     p_values = _p_values(total)
     pairs = pd.DataFrame(
         {
@@ -90,7 +100,9 @@ def independence_test(
     )
     index = pd.Index(selections.distinct_labels, name="condition")
     conditions = pd.DataFrame(rows, index, ["g_squared", "df", "p_value"])
-    return Independence(float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed)
+    return Independence(
+        float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed
+    )
 
 
 def _shuffled(counts: Ints, n: int, size: int, random: np.random.Generator) -> Ints:

@@ -52,8 +52,8 @@ class Checks:
         if len(self.conditions) > 1:
             worst = ", ".join(map(repr, self.conditions.index[: max(len(self.misfitting), 3)][:10]))
             lines.append(
-                f"{len(self.misfitting)} of {len(self.conditions):,} conditions fit poorly, allowing "
-                f"for their number. The worst are {worst}."
+                f"{len(self.misfitting)} of {len(self.conditions):,} conditions fit poorly, "
+                f"allowing for their number. The worst are {worst}."
             )
         if self.heterogeneity:
             lines.append(repr(self.heterogeneity))

@@ -144,7 +144,10 @@ def fit_bayes(
 def _rival_mode_flags(posterior: Posterior, estimates: pd.DataFrame) -> list[str]:
     """Each marginal can peak at a different mode, and the two together are then nowhere."""
     a, b, c = estimates["estimate"]
-    if min(a, c, 1 - a, 1 - c) < 1e-9 or posterior.density(a, b) * estimates["sd"].iloc[:2].prod() > 1e-4:
+    if (
+        min(a, c, 1 - a, 1 - c) < 1e-9
+        or posterior.density(a, b) * estimates["sd"].to_numpy()[:2].prod() > 1e-4
+    ):
         return []
     return [
         "The posterior has several modes or a sharply curved ridge, and the estimates of a and b, "

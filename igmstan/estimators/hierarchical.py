@@ -11,13 +11,13 @@ from igmstan.arrays import Floats
 from igmstan.backend.programs import HIERARCHICAL
 from igmstan.draw_summaries import describe_draws, marginal_modes
 from igmstan.errors import InputError
-from igmstan.hierarchy.design import make_design
-from igmstan.hierarchy.missed_modes import missed_mode_complaints
-from igmstan.hierarchy.population import Population
 from igmstan.estimators.stan_data import hierarchical_data
 from igmstan.fits.fit import current_versions, issue_warnings
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.flags import check_draws, identification_flags, predictive_flags
+from igmstan.hierarchy.design import make_design
+from igmstan.hierarchy.missed_modes import missed_mode_complaints
+from igmstan.hierarchy.population import Population
 from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import Request, run_chains
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level, check_number
@@ -75,7 +75,12 @@ def fit_hierarchical(
     selections = as_selections(data, n, names)
     check_size(selections)
     design = make_design(
-        selections, names, column_names(factors), column_names(moderated), factor_scale, numeric_scale
+        selections,
+        names,
+        column_names(factors),
+        column_names(moderated),
+        factor_scale,
+        numeric_scale,
     )
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
     sigma_scale = check_sigma_scale(sigma_scale)
@@ -83,7 +88,9 @@ def fit_hierarchical(
     sampling = request.first(_WARMUP, _METRIC, 2 * len(selections))
 
     # Stan sees the rows sorted, so that their order in the file cannot change a single draw.
-    order = np.lexsort(np.column_stack([design.matrix(selections), selections.counts, selections.n]).T)
+    order = np.lexsort(
+        np.column_stack([design.matrix(selections), selections.counts, selections.n]).T
+    )
     random = random_stream(seed, "hierarchical", selections[order].fingerprint)
     stan_data = hierarchical_data(selections[order], epsilon, sigma_scale, design, detail=False)
 
@@ -101,7 +108,9 @@ def fit_hierarchical(
     )
     population = population_of(run.draws)
     estimates = _population_table(run.monitored, epsilon, level).join(run.convergence)
-    logit_a, logit_c = (run.draws.pop(name)[..., order.argsort()] for name in ("logit_a", "logit_c"))
+    logit_a, logit_c = (
+        run.draws.pop(name)[..., order.argsort()] for name in ("logit_a", "logit_c")
+    )
 
     some = np.unravel_index(check_draws(population.sigma_a.size), population.sigma_a.shape)
     logits = np.stack([logit_a[some], logit_c[some]], axis=-1)

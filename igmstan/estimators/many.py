@@ -15,7 +15,7 @@ from igmstan.inputs import Data, as_selections
 from igmstan.maximum.estimates import maximum_likelihood
 from igmstan.maximum.search import DEFAULT_RESOLUTION
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
-from igmstan.priors import UNIFORM, BetaPrior, resolve_prior
+from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
 from igmstan.progress import progress_bar
 from igmstan.table import table_for
 
@@ -45,10 +45,7 @@ def fit_many(
     if estimator == "mle":
         columns = many_maxima(counts, sizes, epsilon, DEFAULT_RESOLUTION, level)
     else:
-        surface_for(epsilon, chosen)  # made once here, and not by each thread
-        columns = in_chunks(
-            lambda k, people: exact_columns(k, people, epsilon, chosen, level), counts, sizes, 128
-        )
+        columns = many_posteriors(counts, sizes, epsilon, chosen, level)
     shown = {name: values for name, values in columns.items() if not name.startswith("logit_")}
     return pd.DataFrame(shown, index=pd.Index(selections.labels, name="condition"), copy=False)
 
@@ -61,6 +58,14 @@ def many_maxima(
     chunk = min(int(2_000_000 / (1 / resolution + 20) ** 2), 1024)
     return in_chunks(
         lambda k, people: maximum_likelihood(table, k, people, resolution, level), counts, n, chunk
+    )
+
+
+def many_posteriors(counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float) -> Columns:
+    """exact_columns in bounded memory."""
+    surface_for(epsilon, prior)  # made once here, and not by each thread
+    return in_chunks(
+        lambda k, people: exact_columns(k, people, epsilon, prior, level), counts, n, 128
     )
 
 

@@ -11,8 +11,8 @@ from igmstan.estimators.many import Columns, many_maxima
 from igmstan.estimators.tables import summary_table
 from igmstan.fits.fit import issue_warnings
 from igmstan.fits.mle import MLEFit
-from igmstan.formatting import format_p
 from igmstan.flags import MISFIT_LEVEL, misfit_flag, pooling_flags
+from igmstan.formatting import format_p
 from igmstan.inputs import Data, as_selections
 from igmstan.maximum.estimates import maximum_likelihood, wald_interval
 from igmstan.maximum.search import DEFAULT_RESOLUTION
@@ -59,12 +59,7 @@ def fit_mle(
     selections = as_selections(data, n)
     totals = selections.pooled()
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
-    check_choice("interval", interval, ("profile", "wald", "bootstrap"))
-    resolution = check_number("grid_resolution", grid_resolution, 0.002, 0.1, DEFAULT_RESOLUTION)
-    if bootstrap is not None:
-        bootstrap = check_whole("bootstrap", bootstrap, 100, 1_000_000)
-    elif interval == "bootstrap":
-        bootstrap = _DEFAULT_REPLICATES
+    bootstrap, resolution = check_interval_options(interval, bootstrap, grid_resolution)
 
     table = table_for(epsilon)
     with single_threaded_blas():
@@ -115,6 +110,17 @@ def fit_mle(
         logit_a=float(result["logit_a"][0]),
         logit_c=float(result["logit_c"][0]),
     )
+
+
+def check_interval_options(
+    interval: str, bootstrap: int | None, grid_resolution: float
+) -> tuple[int | None, float]:
+    """Return the number of bootstrap replicates and the grid's resolution."""
+    check_choice("interval", interval, ("profile", "wald", "bootstrap"))
+    resolution = check_number("grid_resolution", grid_resolution, 0.002, 0.1, DEFAULT_RESOLUTION)
+    if bootstrap is not None:
+        return check_whole("bootstrap", bootstrap, 100, 1_000_000), resolution
+    return _DEFAULT_REPLICATES if interval == "bootstrap" else None, resolution
 
 
 def _percentile_intervals(replicates: Columns, level: float) -> tuple[Floats, Floats]:

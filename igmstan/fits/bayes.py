@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from igmstan.arrays import Floats
 from igmstan.errors import InputError
-from igmstan.exact import exact_posterior
+from igmstan.exact import exact_posterior, prior_alone
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.parameters import natural_scale
 from igmstan.priors import BetaPrior, Prior
+from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.posterior import REGION_LEVELS, Posterior, Region
+from igmstan.seeds import random_stream
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,8 +62,18 @@ class BayesFit(PosteriorFit):
         """The boundaries of the 50, 90, 95 and 99% regions."""
         return [region.outlines for region in self.regions().values()]
 
+    @cached_property
+    def prior_draws(self) -> dict[str, Floats]:
+        """Draws of a, b and c from the prior."""
+        integral = prior_alone(self.epsilon, self.prior).integral
+        logit_a, logit_c = draw_logits(integral, 50_000, random_stream(self.seed, "prior")).T
+        return natural_scale(logit_a, logit_c, self.epsilon)
+
     def _saved_results(self) -> dict[str, object]:
-        return super()._saved_results() | {"outlines": self.outlines}
+        return super()._saved_results() | {
+            "outlines": self.outlines,
+            "prior_draws": self.prior_draws,
+        }
 
     def joint_mode(self) -> tuple[float, float]:
         """The (a, b) of highest density. Under the uniform prior it is the MLE."""
@@ -73,13 +85,17 @@ class BayesFit(PosteriorFit):
             )
         return self._exact.joint_mode()
 
+    def statistics(self) -> dict[str, object]:
+        names = ("correlation", "log_marginal_likelihood", "numerical_error")
+        return {name: getattr(self, name) for name in names}
+
     def _named_draws(self) -> dict[str, Floats]:
         return natural_scale(self.logit_a[..., 0], self.logit_c[..., 0], self.epsilon)
 
     def _title(self) -> str:
         return "Pooled Bayesian fit"
 
-    def _facts(self) -> list[str]:
+    def facts(self) -> list[str]:
         exact = f"Exact posterior, with {self.logit_a.size:,} independent draws, seed {self.seed}"
         return [
             self._interval_facts(),

@@ -67,6 +67,10 @@ class Fit(ABC):
         """A row for each parameter: estimate, lower, upper, sd, and what else applies."""
         return self.estimates.rename_axis("parameter").copy()
 
+    def statistics(self) -> dict[str, object]:
+        """The fit's single numbers, such as its log likelihood, by name."""
+        return {}
+
     def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
         """Replicated counts by draw, condition and card.
 
@@ -127,7 +131,7 @@ class Fit(ABC):
                 # Copies, so that changing the container leaves the fit as it was.
                 {name: values.copy() for name, (values, _) in variables.items()},
                 dims={name: dims for name, (_, dims) in variables.items()},
-                coords=self._coordinates(),
+                coords={**self._coordinates()},
                 sample_dims=[] if group.endswith("_data") else ["chain", "draw"],
                 check_conventions=False,
             )
@@ -141,35 +145,37 @@ class Fit(ABC):
     def _title(self) -> str: ...
 
     @abstractmethod
-    def _facts(self) -> list[str]:
+    def facts(self) -> list[str]:
         """Lines to print below the table."""
 
-    def _more_tables(self) -> dict[str, pd.DataFrame]:
+    def more_tables(self) -> dict[str, pd.DataFrame]:
         """Formatted tables to print below the summary, by their titles."""
         return {}
 
-    def _heading(self) -> str:
+    def heading(self) -> str:
+        """The estimator and the data, in a line."""
         return f"{self._title()}: {self.data.describe()}, epsilon = {self.epsilon:g}"
 
-    def _remarks(self) -> list[str]:
+    def remarks(self) -> list[str]:
+        """The notes and warnings, each marked as such."""
         return [*(f"Note: {n}" for n in self.notes), *(f"Warning: {w}" for w in self.warnings)]
 
     def results_text(self) -> str:
         """The printed result, without its notes and warnings."""
-        more = (f"{title}\n{table.to_string()}" for title, table in self._more_tables().items())
+        more = (f"{title}\n{table.to_string()}" for title, table in self.more_tables().items())
         tables = [format_table(self.estimates).to_string(), *more]
-        return "\n\n".join([self._heading(), *tables, "\n".join(self._facts())])
+        return "\n\n".join([self.heading(), *tables, "\n".join(self.facts())])
 
     def __repr__(self) -> str:
-        remarks = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self._remarks())
+        remarks = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self.remarks())
         return "\n".join([self.results_text(), *remarks])
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self._facts() + self._remarks())
+        lines = "".join(f"<p>{html.escape(line)}</p>" for line in self.facts() + self.remarks())
         table = format_table(self.estimates).to_html(border=0) + "".join(
-            f"<p>{title}</p>{more.to_html(border=0)}" for title, more in self._more_tables().items()
+            f"<p>{title}</p>{more.to_html(border=0)}" for title, more in self.more_tables().items()
         )
-        heading = f"<p><b>{html.escape(self._heading())}</b></p>"
+        heading = f"<p><b>{html.escape(self.heading())}</b></p>"
         # The classes stop a notebook from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'
 

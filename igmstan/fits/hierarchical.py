@@ -92,7 +92,9 @@ class HierarchicalFit(PosteriorFit):
     @cached_property
     def _evidence(self) -> tuple[float, float]:
         if not self.diagnostics.converged:
-            raise AccuracyError("The chains did not converge, so the marginal likelihood is withheld.")
+            raise AccuracyError(
+                "The chains did not converge, so the marginal likelihood is withheld."
+            )
         scale, random = self.settings["sigma_scale"], random_stream(self.seed, "evidence")
         return log_marginal_likelihood(self.data, self.epsilon, scale, self.population, random)
 
@@ -151,13 +153,13 @@ class HierarchicalFit(PosteriorFit):
     def _title(self) -> str:
         return "Hierarchical Bayesian fit"
 
-    def _more_tables(self) -> dict[str, pd.DataFrame]:
+    def more_tables(self) -> dict[str, pd.DataFrame]:
         if not self.population.design.terms:
             return {}
         levels = self.levels().drop("c", level="parameter")
         return {"At each level": format_table(levels), "Contrasts": format_table(self.contrasts())}
 
-    def _facts(self) -> list[str]:
+    def facts(self) -> list[str]:
         scale = self.settings["sigma_scale"]
         facts = [
             self._interval_facts(),

@@ -47,13 +47,25 @@ class MLEFit(Fit):
         """With the number of participants as the sample size."""
         return float(_FREE_PARAMETERS * np.log(self.data.n.sum()) - 2 * self.log_likelihood)
 
+    def statistics(self) -> dict[str, object]:
+        names = (
+            "log_likelihood",
+            "g_squared",
+            "p_value",
+            "bootstrap_p_value",
+            "aic",
+            "bic",
+            "edge",
+        )
+        return {name: getattr(self, name) for name in names}
+
     def _logits(self) -> tuple[Floats, Floats]:
         return np.array([[self.logit_a]]), np.array([[self.logit_c]])
 
     def _title(self) -> str:
         return "Maximum likelihood"
 
-    def _facts(self) -> list[str]:
+    def facts(self) -> list[str]:
         test = f"G2 = {self.g_squared:.2f} on {self.df} df, "
         test += format_p(self.p_value, "<=" if self.edge else "=")
         if self.bootstrap_p_value is not None:

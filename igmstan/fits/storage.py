@@ -70,7 +70,9 @@ def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., A
     except InputError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a fit saved by igmstan, or is damaged ({error}).") from error
+        raise InputError(
+            f"{path} is not a fit saved by igmstan, or is damaged ({error})."
+        ) from error
     vars(fit).update(results)
     return fit
 
@@ -86,7 +88,9 @@ def _encode(value: object, arrays: dict[str, np.ndarray]) -> object:
         columns = {str(name): _cells(column) for name, column in value.items()}
         return tagged("table", {"index": value.index.tolist(), "columns": columns})
     if dataclasses.is_dataclass(value):
-        fields = {f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
+        }
         return tagged(type(value).__name__, fields)
     if isinstance(value, Mapping):
         return tagged("dict", {name: _encode(item, arrays) for name, item in value.items()})

@@ -62,7 +62,7 @@ class Numeric:
 
     def columns(self, values: Sequence[object]) -> Floats:
         numbers = [check_number(self.name, value, -1e300, 1e300, self.mean) for value in values]
-        return (np.array(numbers)[:, None] - self.mean) / self.sd
+        return np.asarray((np.array(numbers)[:, None] - self.mean) / self.sd)
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,10 @@ class Design:
 
     def _widths(self) -> list[int]:
         return [len(next(iter(term.points.values()))) for term in self.terms]
+
+    @property
+    def factor_names(self) -> list[str]:
+        return [term.name for term in self.terms if isinstance(term, Factor)]
 
     @property
     def prior_sd(self) -> Floats:
@@ -111,6 +115,22 @@ class Design:
         return {level: self._placed(term, row) for level, row in term.points.items()}
 
 
+def check_design_options(
+    moderators: Sequence[str],
+    factors: Sequence[str],
+    moderated: Sequence[str],
+    factor_scale: float,
+    numeric_scale: float,
+) -> None:
+    """The checks that need no data."""
+    check_number("factor_scale", factor_scale, 0.001, 10, 1)
+    check_number("numeric_scale", numeric_scale, 0.001, 10, 0.5)
+    if not [check_choice("moderated", name, ("a", "c")) for name in moderated]:
+        raise InputError("moderated is empty; choose 'a', 'c' or both.")
+    if strays := [name for name in factors if name not in moderators]:
+        raise InputError(f"factors names {strays[0]!r}, which is not one of the moderators.")
+
+
 def make_design(
     data: Selections,
     moderators: Sequence[str],
@@ -120,13 +140,7 @@ def make_design(
     numeric_scale: float,
 ) -> Design:
     """Check the moderators. Text is a factor, and so is any column named in `factors`."""
-    factor_scale = check_number("factor_scale", factor_scale, 0.001, 10, 1)
-    numeric_scale = check_number("numeric_scale", numeric_scale, 0.001, 10, 0.5)
-    parameters = sorted({check_choice("moderated", name, ("a", "c")) for name in moderated})
-    if not parameters:
-        raise InputError("moderated is empty; choose 'a', 'c' or both.")
-    if strays := [name for name in factors if name not in moderators]:
-        raise InputError(f"factors names {strays[0]!r}, which is not one of the moderators.")
+    check_design_options(moderators, factors, moderated, factor_scale, numeric_scale)
     terms: list[Factor | Numeric] = []
     for name in moderators:
         values = data.column(name)
@@ -142,9 +156,11 @@ def make_design(
         elif not np.isfinite(numbers := np.sort(values.to_numpy(float))).all():
             raise InputError(f"The moderator {name!r} has an infinite value. Correct it.")
         else:
-            terms.append(Numeric(name, float(numbers.mean()), float(numbers.std(ddof=1)), numeric_scale))
+            terms.append(
+                Numeric(name, float(numbers.mean()), float(numbers.std(ddof=1)), numeric_scale)
+            )
         _check_newest(data, terms, values)
-    return Design(tuple(terms), tuple(parameters))
+    return Design(tuple(terms), tuple(sorted(set(moderated))))
 
 
 def _check_newest(data: Selections, terms: list[Factor | Numeric], values: pd.Series) -> None:
@@ -153,14 +169,14 @@ def _check_newest(data: Selections, terms: list[Factor | Numeric], values: pd.Se
     if width > (most := min(MAX_COEFFICIENTS, len(data) - 2)):
         raise InputError(
             f"With {name!r} ({values.nunique():,} distinct values) the moderators need {width:,} "
-            f"coefficients, and {len(data):,} conditions allow at most {most}. Use fewer moderators "
-            "or levels; if it should be numeric, check it for text."
+            f"coefficients, and {len(data):,} conditions allow at most {most}. Use fewer "
+            "moderators or levels; if it should be numeric, check it for text."
         )
     matrix = Design(tuple(terms)).matrix(data)
     sizes = np.linalg.svd(matrix - matrix.mean(axis=0), compute_uv=False)
     if sizes[-1] < _COLLINEAR * sizes[0]:
         others = " and ".join(repr(term.name) for term in terms[:-1])
         raise InputError(
-            f"The moderator {name!r} is collinear with {others}: it can be worked out from them, or "
-            "they from it, so their effects cannot be told apart. Leave one out."
+            f"The moderator {name!r} is collinear with {others}: it can be worked out from them, "
+            "or they from it, so their effects cannot be told apart. Leave one out."
         )

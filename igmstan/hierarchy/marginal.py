@@ -1,12 +1,12 @@
 """The hierarchical marginal likelihood, by importance sampling of the population alone."""
 
 import numpy as np
-from scipy.special import log_expit, logsumexp
+from scipy.special import logsumexp
 
 from igmstan.arrays import Floats
 from igmstan.errors import AccuracyError
 from igmstan.hierarchy.conditions import integrated_log_likelihood
-from igmstan.hierarchy.population import Population
+from igmstan.hierarchy.population import Population, log_prior
 from igmstan.selections import Selections
 
 _BATCH, _MOST_BATCHES = 1500, 16
@@ -33,7 +33,7 @@ def log_marginal_likelihood(
         points = proposal.rvs(_BATCH, random_state=random)
         population = _unpacked(points, posterior)
         likelihood = integrated_log_likelihood(data, epsilon, population).sum(axis=1)
-        batch = likelihood + _log_prior(population, sigma_scale) - proposal.logpdf(points)
+        batch = likelihood + log_prior(population, sigma_scale) - proposal.logpdf(points)
         log_weights = np.append(log_weights, batch)
         weights = np.exp(log_weights - log_weights.max())
         error = weights.std() / weights.mean() / np.sqrt(len(weights))
@@ -59,18 +59,3 @@ def _packed(population: Population) -> Floats:
 def _unpacked(points: Floats, like: Population) -> Population:
     a, c = np.split(points[:, :-2], [like.coefficients_a.shape[-1]], axis=1)
     return Population(like.design, a, c, *np.exp(np.clip(points[:, -2:], -200, 20)).T)
-
-
-def _log_prior(population: Population, sigma_scale: float) -> Floats:
-    """Of the packed parameters, so with the Jacobians of the logits and the log spreads."""
-
-    def log_normal(x: Floats, sd: Floats | float) -> Floats:
-        return -((x / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi))
-
-    x, y = population.coefficients_a[:, 0], population.coefficients_c[:, 0]
-    total: Floats = np.log(2) + log_expit(x) + 2 * log_expit(-x) + log_expit(y) + log_expit(-y)
-    for sigma in (population.sigma_a, population.sigma_c):
-        total += np.log(2 * sigma) + log_normal(sigma, sigma_scale)
-    for beta in (population.coefficients_a[:, 1:], population.coefficients_c[:, 1:]):
-        total += log_normal(beta, population.design.prior_sd[: beta.shape[1]]).sum(axis=1)
-    return total

@@ -33,7 +33,9 @@ def missed_mode_complaints(
     mean, sd = logits.mean(axis=0), logits.std(axis=0)
     missed = []
     with single_threaded_blas():
-        for integral in under_normal_priors(counts, n, epsilon, centre, np.broadcast_to(spread, centre.shape)):
+        for integral in under_normal_priors(
+            counts, n, epsilon, centre, np.broadcast_to(spread, centre.shape)
+        ):
             lattice = integral.lattice
             rows = suspects[lattice.rows][lattice.owner]
             far = np.abs(lattice.logits - mean[rows, :, None]) > _FAR_IN_SDS * sd[rows, :, None]

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import log_expit, logit
 
 from igmstan.arrays import Floats
 from igmstan.hierarchy.design import Design
 from igmstan.parameters import natural_scale
+from igmstan.priors import UNIFORM
 
 POPULATION = ("a0", "b0", "c0", "sigma_a", "sigma_c")
 
@@ -49,3 +51,31 @@ class Population:
             for number, label in enumerate(self.design.reported())
         }
         return self.main(epsilon) | effects
+
+
+def draw_from_prior(
+    design: Design, sigma_scale: float, size: int, random: np.random.Generator
+) -> Population:
+    """Populations from the prior of hierarchical.stan."""
+    coefficients = []
+    for name, shapes in (("a", UNIFORM.a), ("c", UNIFORM.c)):
+        prior_sd = design.prior_sd[: design.width(name)]
+        betas = random.normal(0, prior_sd, (size, len(prior_sd)))
+        coefficients.append(np.column_stack([logit(random.beta(*shapes, size)), betas]))
+    sigma_a, sigma_c = np.abs(random.normal(0, sigma_scale, (2, size)))
+    return Population(design, coefficients[0], coefficients[1], sigma_a, sigma_c)
+
+
+def log_prior(population: Population, sigma_scale: float) -> Floats:
+    """That prior's density over the coefficients and the logs of the spreads."""
+
+    def log_normal(x: Floats, sd: Floats | float) -> Floats:
+        return np.asarray(-((x / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi)))
+
+    x, y = population.coefficients_a[:, 0], population.coefficients_c[:, 0]
+    total: Floats = np.log(2) + log_expit(x) + 2 * log_expit(-x) + log_expit(y) + log_expit(-y)
+    for sigma in (population.sigma_a, population.sigma_c):
+        total += np.log(2 * sigma) + log_normal(sigma, sigma_scale)
+    for beta in (population.coefficients_a[:, 1:], population.coefficients_c[:, 1:]):
+        total += log_normal(beta, population.design.prior_sd[: beta.shape[1]]).sum(axis=1)
+    return total

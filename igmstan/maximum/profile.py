@@ -38,7 +38,7 @@ def profile_intervals(
     table: Table, counts: Ints, n: Ints, maxima: Maxima, level: float
 ) -> dict[str, Floats]:
     """(lower, upper) of each parameter. A region in several pieces gives the range of them all."""
-    drop = chdtri(1, 1 - level) / 2
+    drop = float(chdtri(1, 1 - level)) / 2
     floor = maxima.log_kernel - drop
     inside = (floor + 0.1 * drop)[:, None]
     grid_owner, node = np.nonzero(maxima.node_values > inside)
@@ -65,11 +65,13 @@ def profile_intervals(
 def _outermost(owner: Ints, points: Floats, parameter: int, epsilon: float) -> Floats:
     """Each data set's points with the lowest and then the highest value of a parameter."""
     x, y = points.T
-    value = np.divide(*b_and_complement(x, y, epsilon)) if parameter == 1 else (x, y)[parameter // 2]
+    value = (
+        np.divide(*b_and_complement(x, y, epsilon)) if parameter == 1 else (x, y)[parameter // 2]
+    )
     order = np.lexsort((value, owner))
     last = np.cumsum(np.bincount(owner)) - 1
     first = np.concatenate([[0], last[:-1] + 1])
-    return points[order[np.column_stack([first, last]).ravel()]]
+    return np.asarray(points[order[np.column_stack([first, last]).ravel()]])
 
 
 def _push(

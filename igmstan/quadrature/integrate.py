@@ -54,19 +54,19 @@ def integrate(
             pending += [lattice.with_owners(first_half), lattice.with_owners(~first_half)]
             continue
         lattice, log_mass, top = _evaluate_and_prune(surface, lattice, weights, ceiling)
-        halvings = halvings_for(lattice.largest(roughness(log_mass, -log_mass)), smooth)
+        halvings = halvings_for(lattice.largest(roughness(log_mass, -log_mass, smooth)))
 
-        smooth_enough = ~halvings.any(axis=1)
+        smooth_enough = halvings.max(axis=1) == 0
         if smooth_enough.any():
             blocks = smooth_enough[lattice.owner]
             integral, axis_errors = _sum(
                 lattice.with_owners(smooth_enough), log_mass[blocks], top[smooth_enough]
             )
             halvings[smooth_enough] = axis_errors > TOLERANCE / 2 - TRUNCATION
-            done = ~halvings[smooth_enough].any(axis=1)
+            done = halvings[smooth_enough].max(axis=1) == 0
             if done.any():
                 yield integral if done.all() else _some_of(integral, done)
-        unfinished = halvings.any(axis=1)
+        unfinished = halvings.max(axis=1) > 0
         if unfinished.any():
             pending.append(lattice.with_owners(unfinished).refined(halvings[unfinished]))
 

@@ -13,7 +13,8 @@ from igmstan.quadrature.surface import FINEST_LEVEL, FIRST_BLOCKS, SIDE, node_lo
 DEPTH = 15.0
 # The largest second difference of the log mass at a peak: cells of 0.77 SD.
 SMOOTH = 0.6
-_MOST_BLOCKS = 400_000
+_MOST_BLOCKS = 200_000
+_WITHIN_A_ROW = np.isin(np.arange(1, SIDE**2 - 1) % SIDE, (0, SIDE - 1), invert=True) * 1.0
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,10 @@ class Lattice:
         level = self.level + halvings
         parts = (1 << halvings)[self.owner]
         children = parts[:, 0] * parts[:, 1]
-        if level.max() > FINEST_LEVEL or np.add.reduceat(children, self.starts).max() > _MOST_BLOCKS:
+        if (
+            level.max() > FINEST_LEVEL
+            or np.add.reduceat(children, self.starts).max() > _MOST_BLOCKS
+        ):
             raise AccuracyError(
                 "The quadrature cannot resolve this posterior, so it gives no answer. The model's "
                 "probabilities may jump or have a kink, or the prior may be extremely narrow."
@@ -92,13 +96,18 @@ def may_matter(depth: Floats, slack: Floats, margin: Floats | float = 0.0) -> Bo
     return np.sqrt(depth) <= np.sqrt(DEPTH + margin) + np.sqrt(slack)
 
 
-def roughness(log_mass: Floats, depth: Floats) -> Floats:
-    """For each block and axis, the largest second difference, discounted by its node's depth.
+def allowed_bend(depth: Floats, smooth: float) -> Floats:
+    """The second difference that a node may have. Far down, rounding noise must pass.
 
-    A narrow peak hidden between nodes shows a second difference of twice their depth or more.
+    A narrow peak hidden between nodes never does: it bends by twice their depth or more.
     """
+    return np.maximum(smooth * (1 + depth), 1.5 * (depth - 6))
+
+
+def roughness(log_mass: Floats, depth: Floats, smooth: float) -> Floats:
+    """For each block and axis, the largest second difference over what its depth allows."""
     flat = log_mass.reshape(len(log_mass), SIDE**2)
-    discount = 1 / (1 + depth.reshape(flat.shape))
+    discount = 1 / allowed_bend(depth.reshape(flat.shape), smooth)
     largest = []
     for stride in (SIDE, 1):
         middle = slice(stride, -stride)
@@ -110,9 +119,6 @@ def roughness(log_mass: Floats, depth: Floats) -> Floats:
     return np.column_stack(largest)
 
 
-_WITHIN_A_ROW = np.isin(np.arange(1, SIDE**2 - 1) % SIDE, (0, SIDE - 1), invert=True) * 1.0
-
-
-def halvings_for(rough: Floats, smooth: float) -> Ints:
+def halvings_for(rough: Floats) -> Ints:
     """A halving divides second differences by four. Two at a time save passes."""
-    return (rough > smooth).astype(np.int64) + (rough > 4 * smooth)
+    return (rough > 1).astype(np.int64) + (rough > 4)

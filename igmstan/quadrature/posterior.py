@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,12 +60,13 @@ class Posterior:
         for _ in range(3):
             start = nodes[log_density.argmax()]
             simplex = start + np.vstack([[0, 0], np.diag(step / 10)])
+            options: Any = {"initial_simplex": simplex, "xatol": 1e-5, "fatol": 1e-9}
             peaks.append(
                 minimize(
                     lambda at: -float(self._log_density(*np.clip(at, -150, 150)[:, None])[0]),
                     start,
                     method="Nelder-Mead",
-                    options={"initial_simplex": simplex, "xatol": 1e-5, "fatol": 1e-9},
+                    options=options,
                 )
             )
             log_density[(np.abs(nodes - start) < step).all(axis=1)] = -np.inf
@@ -87,7 +89,9 @@ class Posterior:
 
         near = log_density > thresholds.min() - 3
         lines = [np.unique(logits[near]) for logits in (x, y)]
-        spaced = (np.interp(np.linspace(0, len(v) - 1, _OUTLINE_NODES), range(len(v)), v) for v in lines)
+        spaced = (
+            np.interp(np.linspace(0, len(v) - 1, _OUTLINE_NODES), range(len(v)), v) for v in lines
+        )
         grid_x, grid_y = np.meshgrid(*spaced)
         height = self._log_density(grid_x, grid_y)
         second = self.surface.domain.second(grid_x, grid_y)[0]

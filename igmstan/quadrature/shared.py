@@ -4,7 +4,14 @@ import numpy as np
 
 from igmstan.arrays import Floats
 from igmstan.quadrature.integrate import ALTERNATING, TOLERANCE, TRUNCATION
-from igmstan.quadrature.lattice import SMOOTH, Lattice, halvings_for, may_matter, roughness
+from igmstan.quadrature.lattice import (
+    SMOOTH,
+    Lattice,
+    allowed_bend,
+    halvings_for,
+    may_matter,
+    roughness,
+)
 from igmstan.quadrature.surface import SIDE, Surface
 
 
@@ -42,10 +49,10 @@ def shared_evidence(surface: Surface, weights: Floats, axis: int) -> tuple[float
         share = np.exp(-depth) / np.exp(-depth).sum()
         own_errors = np.abs(power) * np.abs((alternating / marginal * share).sum(axis=(1, 2)))
         shared_error = abs((share @ ALTERNATING).sum())
-        rough = lattice.largest(roughness(log_mass, own_depth + depth[strip, :, None]))
-        joint_rough = (np.abs(np.diff(joint, 2)) / (1 + depth[:, 1:-1])).max()
-        halvings = halvings_for(rough, SMOOTH)
-        halvings[:, 0] = halvings_for(np.maximum(rough[:, 0], joint_rough), SMOOTH).max()
+        rough = lattice.largest(roughness(log_mass, own_depth + depth[strip, :, None], SMOOTH))
+        joint_rough = (np.abs(np.diff(joint, 2)) / allowed_bend(depth[:, 1:-1], SMOOTH)).max()
+        halvings = halvings_for(rough)
+        halvings[:, 0] = halvings_for(np.maximum(rough[:, 0], joint_rough)).max()
         if not halvings.any():
             halvings[:, 0] = shared_error > TOLERANCE / 10
             halvings[:, 1] = own_errors > TOLERANCE / 10 / len(weights)

@@ -41,7 +41,7 @@ class Summaries:
 def summarise(
     surface: Surface, weights: Floats, ceiling: Floats, probabilities: Floats
 ) -> Iterator[tuple[Ints, Summaries, Integral]]:
-    """Yield rows of `weights` with their summaries. A later result for a row replaces an earlier."""
+    """Yield rows of `weights` with their summaries. A row's last result is the one to keep."""
     rows = np.arange(len(weights))
     for attempt in range(_MOST_ROUNDS):
         doubtful = []
@@ -98,4 +98,5 @@ def _summaries(
         log_total=integral.log_total,
         error=integral.error,
     )
-    return summaries, doubt <= np.minimum(SHARE_OF_SD * sd[:, 1], ABSOLUTE_ERROR)
+    # At worst the bias grows as the kernel's variance, and `doubt` is then a third of it.
+    return summaries, 3 * doubt <= np.minimum(SHARE_OF_SD * sd[:, 1], ABSOLUTE_ERROR)

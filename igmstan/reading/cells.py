@@ -62,7 +62,9 @@ def read_cells(path: Path, encoding: str | None, delimiter: str | None) -> list[
     """The cells of a text file, or of each sheet of a workbook."""
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
-        raise InputError(f"{path} is a {suffix} file, which cannot be read. Save it as CSV or xlsx.")
+        raise InputError(
+            f"{path} is a {suffix} file, which cannot be read. Save it as CSV or xlsx."
+        )
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_FILE_BYTES
@@ -131,7 +133,7 @@ def _workbook_cells(path: Path, content: bytes) -> list[Cells]:
         with warnings.catch_warnings(action="ignore"):  # openpyxl's remarks on styles
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             for sheet in book.worksheets:
-                sheet.reset_dimensions()  # type: ignore[attr-defined]  # some programs misstate them
+                sheet.reset_dimensions()  # some programs misstate them
                 rows = enumerate(sheet.iter_rows(values_only=True), 1)
                 texts = ((line, [*map(clean_text, row)]) for line, row in rows)
                 sheets.append(_collect(path, sheet.title, texts, "."))
@@ -161,7 +163,7 @@ def _collect(
         ends.append(len(flat))
         if ends[-1] > MAX_CELLS:
             raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
-    lengths = np.diff(np.array(ends, dtype=np.int64), prepend=0)
+    lengths: Ints = np.diff(np.array([0, *ends], dtype=np.int64))
     code, texts = distinct_texts(*pd.factorize(np.array(flat, dtype=object)))
     if any("\0" in text for text in texts):
         raise InputError(f"{path} holds NUL characters, so it is damaged or is not a text file.")

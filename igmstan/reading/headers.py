@@ -52,7 +52,9 @@ class Naming:
     def meanings(self, names: Sequence[str]) -> list[str | None]:
         """Each column's meaning: a card, a pattern, "n", "condition", "chosen" or None."""
         explicit = {name_key(name): role for name, role in self.cards.items()}
-        explicit |= {name_key(name): m for m, name in (("n", self.n), ("chosen", self.chosen)) if name}
+        explicit |= {
+            name_key(name): m for m, name in (("n", self.n), ("chosen", self.chosen)) if name
+        }
         # pandas and R rename the second of two like columns to "p.1".
         plain = [re.sub(r"\.\d+$", "", name) for name in names]
         keys = [name_key(p if p in names else name) for p, name in zip(plain, names, strict=True)]

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from igmstan.arrays import Floats, Ints
-from igmstan.errors import InputError
+from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
-from igmstan.reading.headers import PATTERNS, Naming, name_key
+from igmstan.reading.headers import PATTERNS, Naming
+from igmstan.reading.numbers import parse_number
 from igmstan.reading.sheet import Column, Sheet
 from igmstan.reading.totals import refuse_totals_row
 from igmstan.reading.trials import answers_from_cards, answers_from_list, is_yes_or_no
@@ -32,6 +33,7 @@ class Reading:
     Attributes:
         by: the columns whose values define the conditions; None for the layout's default.
         apart: columns that a later analysis needs, so trials that differ in them are not merged.
+        within: a column that splits the sheet into data sets, each with its own totals.
     """
 
     naming: Naming
@@ -39,6 +41,7 @@ class Reading:
     by: Sequence[str] | None
     apart: Sequence[str]
     keep_totals: bool
+    within: str | None = None
 
 
 class _Columns:
@@ -51,7 +54,6 @@ class _Columns:
         for meaning, column in zip(meanings, sheet.columns, strict=True):
             self._meant.setdefault(meaning, []).append(column)
         self._taken: set[int] = set()
-        self.listing = ", ".join(repr(column.name[:40]) for column in sheet.columns[:25])
         for name, uses in Counter(column.name for column in sheet.columns).items():
             if uses > 1:
                 raise InputError(
@@ -71,40 +73,38 @@ class _Columns:
             )
         if not found:
             advice = {
-                "n": "Add one with each condition's number of participants, or name it with the "
-                "option `n_column`",
-                "chosen": "Name the column that lists the chosen cards with the option `chosen`",
+                "n": "Add one with each condition's number of participants, or name it with "
+                "the option `n_column`",
+                "chosen": "Name the column of chosen cards with the option `chosen`",
             }.get(meaning, "Add it, or map your names to roles with the option `cards`")
             if meaning in PATTERNS:
                 advice = "All 16 patterns need a column, even if it holds only zeros"
             raise InputError(
-                f"{self.sheet.name} has no column for {meaning}; its columns are {self.listing}. "
-                f"{advice}."
+                f"{self.sheet.name} has no column for {meaning}; its columns are "
+                f"{self.sheet.listing}. {advice}."
             )
         self._taken.add(id(found[0]))
-        return found[0]
-
-    def named(self, name: str) -> Column:
-        found = [column for column in self.sheet.columns if column.name == name]
-        found = found or [c for c in self.sheet.columns if name_key(c.name) == name_key(name)]
-        if len(found) != 1:
-            raise InputError(f"{self.sheet.name} has no column {name!r}; choose from {self.listing}.")
         return found[0]
 
     def others(self) -> list[Column]:
         return [column for column in self.sheet.columns if id(column) not in self._taken]
 
 
+def layout_of(sheet: Sheet, reading: Reading) -> str:
+    """The layout that the user named, or else the one that the columns show."""
+    return reading.layout or _detect(_Columns(sheet, reading), reading.naming)
+
+
 def read_layout(sheet: Sheet, reading: Reading) -> Selections:
     """Read a sheet in whichever layout its columns show."""
     columns = _Columns(sheet, reading)
-    layout = reading.layout or _detect(columns, reading.naming)
+    layout = layout_of(sheet, reading)
     label = columns.take("condition") if columns.has("condition") else None
-    by = None if reading.by is None else [columns.named(name) for name in reading.by]
+    by = None if reading.by is None else [sheet.named(name) for name in reading.by]
     notes = list(sheet.notes)
     if layout == "trials":
         if by is None:
-            by = [*filter(None, [label]), *map(columns.named, reading.apart)]
+            by = [*filter(None, [label]), *map(sheet.named, reading.apart)]
         answers = _answers(columns, reading.naming)
         group, first = _groups(sheet, by)
         patterns = np.bincount(16 * group + answers, minlength=16 * len(first)).reshape(-1, 16)
@@ -113,7 +113,9 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
         numbers = _pattern_numbers(columns) if layout == "patterns" else _count_numbers(columns)
         make_selections(numbers[:, 1:5], numbers[:, 0], [], name_row=sheet.name_row)
         if not reading.keep_totals:
-            refuse_totals_row(sheet, numbers, [*filter(None, [label]), *columns.others()])
+            ids = [sheet.named(reading.within)] if reading.within else []
+            labels = [c for c in (label, *columns.others()) if c and c.name != reading.within]
+            refuse_totals_row(sheet, numbers, labels, _groups(sheet, ids)[0])
         group = first = np.arange(len(sheet))
         if by is not None:
             group, first = _groups(sheet, by)
@@ -130,13 +132,14 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
             f"Not kept, since they vary within a condition: {', '.join(varying)}. The option `by` "
             "makes a condition of each value."
         )
-    labels = _labels(by if by is not None else [*filter(None, [label])], first, by is not None)
+    naming = [c for c in ([label] if by is None else by) if c and c.name != reading.within]
+    names = _labels(naming, first, by is not None)
     selections = make_selections(
         numbers[:, 1:5],
         numbers[:, 0],
-        labels,
+        names,
         pd.DataFrame(kept, index=range(len(first))),
-        name_row=lambda row: f"{sheet.name}, condition {labels[row]!r}",
+        name_row=lambda row: f"{sheet.name}, condition {names[row]!r}",
     )
     all_patterns = None if layout == "counts" else numbers[:, 5:].astype(np.int64)
     return replace(selections, patterns=all_patterns, layout=layout, notes=tuple(notes))
@@ -150,7 +153,7 @@ def _detect(columns: _Columns, naming: Naming) -> str:
         return "trials"
     if not any(map(columns.has, CARDS)):
         raise InputError(
-            f"{sheet.name} has no columns for the cards; its columns are {columns.listing}. It "
+            f"{sheet.name} has no columns for the cards; its columns are {sheet.listing}. It "
             "needs p, not_p, q and not_q (the option `cards` maps other names), or a list of "
             "chosen cards (name it with `chosen`), or the 16 patterns 0000 to 1111. If the header "
             "was not split into columns, give the option `delimiter`."
@@ -159,8 +162,9 @@ def _detect(columns: _Columns, naming: Naming) -> str:
     if not columns.has("n") and not naming.n:
         return "trials"
     if all(map(is_yes_or_no, cards)):
-        n = sheet.counts(columns.take("n"))
-        if (n > 1).any() and (len(n) > 3 or (n > 4).any()):
+        n = columns.take("n")
+        largest = max(parse_number(n.texts[code], sheet.decimal) or 0 for code in n.used)
+        if largest > (1 if len(sheet) > 3 else 4):
             raise InputError(
                 f"{sheet.name} can be read in two ways: its cards hold only 0 and 1, as trials "
                 "and proportions do, but it has a column n, as counts do. Give the option "
@@ -194,7 +198,7 @@ def _pattern_numbers(columns: _Columns) -> Floats:
             stated = _read_counts(columns, [meaning])[:, 0]
             if (differs := stated != numbers[:, position]).any():
                 row = int(differs.argmax())
-                raise InputError(
+                raise RowError(
                     f"{sheet.name_row(row)}: {meaning} is {stated[row]:g}, but the patterns give "
                     f"{numbers[row, position]:g}. Patterns must be counts, not percentages, with "
                     "digits in the order p, not-p, q, not-q. Correct the row, or remove the column."
@@ -223,5 +227,5 @@ def _labels(columns: Sequence[Column], first: Ints, grouped: bool) -> list[str]:
     distinct = {id(column): column for column in columns}.values()
     parts = [np.array(column.texts, dtype=object)[column.codes[first]] for column in distinct]
     if not parts:
-        return ["all"] if grouped else [str(row + 1) for row in first]
+        return ["all"] * len(first) if grouped else [str(row + 1) for row in first]
     return [" / ".join(texts) or str(row) for row, texts in enumerate(zip(*parts, strict=True), 1)]

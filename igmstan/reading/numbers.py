@@ -19,6 +19,8 @@ def is_ambiguous(text: str) -> bool:
 
 def parse_number(text: str, decimal: str | None) -> float | None:
     """The number in a cell, or None. With no `decimal` given, a lone mark is a decimal mark."""
+    if text.isascii() and text.isdigit():
+        return float(text)
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     if _SPACED.fullmatch(text):
         text = re.sub(r"[ '\u2019]", "", text)

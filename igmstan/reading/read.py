@@ -48,6 +48,39 @@ def read_selections(
         delimiter, encoding: for a text file, in place of detection.
         keep_totals: accept a row that looks like the sum of others.
     """
+    table, reading = open_source(
+        source,
+        by=by,
+        moderators=moderators,
+        cards=cards,
+        chosen=chosen,
+        n_column=n_column,
+        layout=layout,
+        sheet=sheet,
+        decimal=decimal,
+        delimiter=delimiter,
+        encoding=encoding,
+        keep_totals=keep_totals,
+    )
+    return read_layout(table, reading)
+
+
+def open_source(
+    source: str | os.PathLike[str] | pd.DataFrame,
+    *,
+    by: str | Sequence[str] | None = None,
+    moderators: str | Sequence[str] = (),
+    cards: Mapping[str, str] | None = None,
+    chosen: str | None = None,
+    n_column: str | None = None,
+    layout: str | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    keep_totals: bool = False,
+) -> tuple[Sheet, Reading]:
+    """The first half of `read_selections`: the table, and how to read it."""
     if layout is not None:
         check_choice("layout", layout, LAYOUTS)
     if decimal is not None:
@@ -62,7 +95,7 @@ def read_selections(
     else:
         raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
     groups = None if by is None else column_names(by)
-    return read_layout(table, Reading(naming, layout, groups, column_names(moderators), keep_totals))
+    return table, Reading(naming, layout, groups, column_names(moderators), keep_totals)
 
 
 def column_names(names: str | Sequence[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from igmstan.arrays import Floats, Ints
-from igmstan.errors import InputError
-from igmstan.reading.cells import MAX_CELLS, Cells, clean_text, distinct_texts
-from igmstan.reading.headers import Naming
-from igmstan.reading.numbers import is_ambiguous, parse_number
+from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of
+from igmstan.reading.cells import MAX_CELLS, Cells, clean_text, distinct_texts
+from igmstan.reading.headers import Naming, name_key
+from igmstan.reading.numbers import is_ambiguous, parse_number
 
 _HEADER_SEARCH_ROWS = 100
 _MISSING_NUMBERS = ("", "na", "n/a", "nan", "#n/a", "null", ".")
@@ -55,11 +55,38 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.columns[0].codes)
 
+    @property
+    def listing(self) -> str:
+        """The columns' names, for a message."""
+        return ", ".join(repr(column.name[:40]) for column in self.columns[:25])
+
+    def named(self, name: str) -> Column:
+        """The column that a user names."""
+        found = [column for column in self.columns if column.name == name]
+        found = found or [c for c in self.columns if name_key(c.name) == name_key(name)]
+        if len(found) != 1:
+            raise InputError(f"{self.name} has no column {name!r}; choose from {self.listing}.")
+        return found[0]
+
+    def subset(self, rows: Ints) -> "Sheet":
+        """Some rows, which keep their place in the file."""
+        columns = [
+            replace(
+                c,
+                codes=c.codes[rows],
+                original=None if c.original is None else c.original.iloc[rows],
+            )
+            for c in self.columns
+        ]
+        return replace(self, columns=columns, name_row=lambda row: self.name_row(int(rows[row])))
+
     def refusal(self, column: Column, code: int, problem: str) -> InputError:
         """An error about the first cell that holds a text."""
         text = column.texts[code]
         shown = repr(text[:60]) if text else "missing"
-        return InputError(f"{self.name_row(column.first_row(code))}: {column.name} is {shown}{problem}")
+        return RowError(
+            f"{self.name_row(column.first_row(code))}: {column.name} is {shown}{problem}"
+        )
 
     def counts(self, column: Column) -> Floats:
         """A column that must hold numbers; NaN where a cell is empty."""
@@ -155,7 +182,9 @@ def sheet_from_cells(path: Path, cells: Cells, header_line: int, decimal: str | 
     start, end = np.searchsorted(cells.line, [header_line, header_line + 1])
     if end == len(cells.line):
         what = "has a header but no data" if end else "is empty"
-        raise InputError(f"{name} {what}. It needs a header, then a row for each condition or trial.")
+        raise InputError(
+            f"{name} {what}. It needs a header, then a row for each condition or trial."
+        )
     names = {int(cells.column[cell]): cells.texts[cells.code[cell]] for cell in range(start, end)}
     line, place, code = cells.line[end:], cells.column[end:], cells.code[end:]
     if (beyond := place > max(names)).any():

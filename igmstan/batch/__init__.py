@@ -1,0 +1,1 @@
+"""Many data sets fitted into a folder: resumable, and the same on any executor."""

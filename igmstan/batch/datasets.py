@@ -1,0 +1,142 @@
+"""From a long table or a folder of files to data sets. A bad one is kept, with its reason."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from igmstan.errors import InputError, RowError
+from igmstan.parameters import CARDS
+from igmstan.progress import announce
+from igmstan.reading.cells import clean_text
+from igmstan.reading.headers import PATTERNS
+from igmstan.reading.layouts import Reading, layout_of, read_layout
+from igmstan.reading.read import open_source, read_selections
+from igmstan.reading.sheet import Sheet
+from igmstan.selections import Selections
+
+Source = Selections | pd.DataFrame | str | os.PathLike[str]
+_DATA_FILES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+_OTHER = "column:"
+
+
+@dataclass(frozen=True)
+class DataSets:
+    """Data sets as two flat tables.
+
+    Attributes:
+        index: a row for each: `dataset`, its `start` and `stop` in `rows`, and any `problem`.
+        rows: a row for each condition.
+    """
+
+    index: pd.DataFrame
+    rows: pd.DataFrame
+
+    def selections(self, number: int) -> Selections:
+        """One data set."""
+        rows = self.rows.iloc[self.index["start"].iloc[number] : self.index["stop"].iloc[number]]
+        others = rows.filter(regex=f"^{_OTHER}").dropna(axis=1, how="all").reset_index(drop=True)
+        patterns = rows.filter(PATTERNS).dropna(axis=1)
+        return Selections(
+            rows[list(CARDS)].to_numpy(np.int64),
+            rows["n"].to_numpy(np.int64),
+            tuple(rows["condition"]),
+            others.rename(columns=lambda name: name.removeprefix(_OTHER)),
+            patterns.to_numpy(np.int64) if patterns.size else None,
+            "patterns" if patterns.size else "counts",
+        )
+
+
+def read_datasets(
+    source: Source, column: str, needed: Sequence[str], reading: Mapping[str, Any]
+) -> DataSets:
+    """`needed` are columns that the fits will use, and `reading` goes to `read_selections`."""
+    if isinstance(source, Selections):
+        names = np.array([*map(clean_text, source.column(column))], dtype=object)
+        return _assemble(list(dict.fromkeys(names)), [(source, names)], {}, needed)
+    if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
+        return _from_folder(Path(source).expanduser(), needed, reading)
+
+    sheet, how = open_source(source, moderators=needed, **reading)
+    ids = sheet.named(column)
+    if (blank := ids.texts.index("")) in ids.used:
+        raise sheet.refusal(ids, blank, ". Name the data set on every row.")
+    number, codes = pd.factorize(ids.codes)
+    names = np.array(ids.texts, dtype=object)[codes]
+    # As a number, so that its spelling cannot be mistaken for anything else.
+    numbered = replace(ids, original=pd.Series(number))
+    sheet = replace(sheet, columns=[numbered if c is ids else c for c in sheet.columns])
+    by = None if how.by is None else [*how.by, ids.name]
+    how = replace(
+        how, layout=layout_of(sheet, how), by=by, apart=[*how.apart, ids.name], within=ids.name
+    )
+    problems: dict[str, str] = {}
+    parts = []
+    for part in _readable_parts(sheet, how, number, names, problems):
+        parts.append((part, names[part.columns[ids.name].to_numpy()]))
+    return _assemble(list(names), parts, problems, needed)
+
+
+def _readable_parts(
+    sheet: Sheet, how: Reading, number: np.ndarray, names: np.ndarray, problems: dict[str, str]
+) -> Iterator[Selections]:
+    """Read all at once, and on an error each half by itself, down to the data sets at fault."""
+    try:
+        yield read_layout(sheet, how)
+    except RowError as error:
+        low, high = number.min(), number.max()
+        if low == high:
+            problems[names[low]] = str(error)
+            return
+        for half in (number <= (low + high) // 2, number > (low + high) // 2):
+            rows = np.flatnonzero(half)
+            yield from _readable_parts(sheet.subset(rows), how, number[rows], names, problems)
+
+
+def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]) -> DataSets:
+    visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    files = [path for path in visible if path.suffix.lower() in _DATA_FILES]
+    if not files:
+        raise InputError(f"{folder} holds no file that ends in {', '.join(_DATA_FILES)}.")
+    if skipped := [path.name for path in visible if path not in set(files)]:
+        announce(f"skipped {len(skipped)} that are not data files, such as {skipped[0]!r}.")
+    parts, problems = [], {}
+    for path in files:
+        try:
+            data = read_selections(path, moderators=needed, **reading)
+            parts.append((data, np.full(len(data), path.name, dtype=object)))
+        except InputError as error:
+            problems[path.name] = str(error).replace(str(path), path.name)
+    return _assemble([path.name for path in files], parts, problems, needed)
+
+
+def _assemble(
+    names: list[str],
+    parts: list[tuple[Selections, np.ndarray]],
+    problems: dict[str, str],
+    needed: Sequence[str],
+) -> DataSets:
+    empty = pd.DataFrame(columns=["condition", "n", *CARDS])
+    rows = pd.concat([_flat(data, needed) for data, _ in parts] or [empty], ignore_index=True)
+    for name in rows.columns[rows.dtypes == "object"]:
+        rows[name] = rows[name].map(clean_text, na_action="ignore").astype("string")
+    owner = pd.Index(names).get_indexer(pd.Index(np.concatenate([[], *(own for _, own in parts)])))
+    sizes = np.bincount(owner, minlength=len(names))
+    index = pd.DataFrame(
+        {"dataset": names, "start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)}
+    )
+    index["problem"] = [problems.get(name, "") for name in names]
+    return DataSets(index, rows.iloc[np.argsort(owner, kind="stable")].reset_index(drop=True))
+
+
+def _flat(data: Selections, needed: Sequence[str]) -> pd.DataFrame:
+    wanted = {name.casefold() for name in needed}
+    others = data.columns[[name for name in data.columns if str(name).casefold() in wanted]]
+    tables = [replace(data, columns=others.add_prefix(_OTHER)).to_frame()]
+    if data.patterns is not None:
+        tables.append(pd.DataFrame(data.patterns, columns=list(PATTERNS)))
+    return pd.concat(tables, axis=1)

@@ -1,0 +1,118 @@
+"""What a batch has done so far, and its table."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from igmstan.batch.folder import Folder, open_folder
+from igmstan.errors import InputError
+from igmstan.fits.storage import write_file
+from igmstan.formatting import count_of
+
+# Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
+_NOT_KEPT_AS_TEXT = re.compile(r"[=+\-@\t\r]|(0\d+|\d{16,}|\d+([.,/:eE-]\d+)+)$")
+
+
+@dataclass(frozen=True)
+class Status:
+    """A batch's progress.
+
+    Attributes:
+        outcomes: how many data sets ended "ok", "unconverged", "bad", "failed" or "timeout".
+        missing: how many have no result yet.
+        job: Slurm's job number, if this call submitted one.
+    """
+
+    folder: Path
+    datasets: int
+    outcomes: dict[str, int]
+    missing: int
+    seed: int | None
+    job: str | None = None
+
+    @property
+    def problems(self) -> int:
+        """Data sets that ended with anything but "ok"."""
+        return self.datasets - self.missing - self.outcomes.get("ok", 0)
+
+    def __repr__(self) -> str:
+        outcomes = "".join(f", {size:,} {name}" for name, size in sorted(self.outcomes.items()))
+        job = f" (Slurm job {self.job})" if self.job else ""
+        done = f"{self.datasets - self.missing:,} of {count_of(self.datasets, 'data set')} done"
+        return f"{done}{outcomes}; {self.missing:,} to go{job}. Seed {self.seed}."
+
+
+def batch_status(folder: str | os.PathLike[str]) -> Status:
+    """How far a batch has come. It may be running."""
+    batch = open_folder(folder)
+    outcomes: Counter[str] = Counter()
+    for piece in batch.finished_pieces():
+        outcomes.update(batch.read_result(piece, ["status"])["status"].tolist())
+    total = batch.settings.datasets
+    return Status(batch.path, total, dict(outcomes), total - outcomes.total(), batch.settings.seed)
+
+
+def collect_batch(
+    folder: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
+    *,
+    partial: bool = False,
+) -> pd.DataFrame:
+    """A row for each data set, in the order of the input. `path` ends in .csv or .parquet.
+
+    An unfinished batch is refused, unless `partial` allows rows with the status "missing".
+    """
+    if path is not None:
+        check_table_path(path)
+    batch = open_folder(folder)
+    finished = batch.finished_pieces()
+    missing = _missing_rows(batch, finished)
+    if len(missing) and not partial:
+        names = ", ".join(map(repr, missing["dataset"][:5]))
+        raise InputError(
+            f"The batch is unfinished: {len(missing):,} of {batch.settings.datasets:,} data sets "
+            f"are missing ({names}{', …' if len(missing) > 5 else ''}). Run it again to finish it, "
+            "or give the option `partial`."
+        )
+    parts = [batch.read_result(p).set_axis(batch.settings.numbers(p)) for p in finished]
+    table = pd.concat([*parts, missing] if len(missing) else parts).sort_index()
+    first = ["dataset", "status"]
+    last = [
+        name for name in ("conditions", "seed", "igmstan", "reason", "warnings") if name in table
+    ]
+    table = table[[*first, *table.columns.drop([*first, *last]), *last]]
+    if path is not None:
+        write_table(table, path)
+    return table
+
+
+def _missing_rows(batch: Folder, finished: list[int]) -> pd.DataFrame:
+    piece = np.arange(batch.settings.datasets) // batch.settings.piece_size
+    if len(finished) == batch.settings.pieces:
+        return pd.DataFrame({"dataset": []})
+    return batch.data.index.loc[~np.isin(piece, finished), ["dataset"]].assign(status="missing")
+
+
+def check_table_path(path: str | os.PathLike[str]) -> None:
+    """Refuse an ending that we do not write."""
+    if Path(path).suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path} must end in .csv or .parquet.")
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """In CSV, an apostrophe goes before any text that a spreadsheet would not keep as text."""
+    if Path(path).suffix.lower() == ".parquet":
+        write_file(path, table.to_parquet(index=False))
+        return
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _NOT_KEPT_AS_TEXT.match(cell) else cell
+
+    texts = [name for name in table if table[name].dtype.kind not in "iufb" and name != "igmstan"]
+    safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
+    write_file(path, safe.to_csv(index=False).encode("utf-8-sig"))

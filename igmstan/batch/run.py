@@ -1,0 +1,147 @@
+"""`run_batch`."""
+
+import os
+import re
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+from igmstan.backend.build import build, prebuilt_only
+from igmstan.backend.programs import EVALUATE, HIERARCHICAL, POOLED
+from igmstan.batch.datasets import Source, read_datasets
+from igmstan.batch.executors import (
+    Slurm,
+    check_slurm,
+    local_processes,
+    run_on_executor,
+    run_on_slurm,
+)
+from igmstan.batch.folder import Folder, create_or_resume
+from igmstan.batch.results import Status, batch_status
+from igmstan.batch.settings import checked_options, make_settings
+from igmstan.batch.worker import run_pieces
+from igmstan.cpus import available_cpus
+from igmstan.errors import InputError
+from igmstan.options import check_number, check_whole
+from igmstan.progress import progress_bar
+from igmstan.table import table_for
+
+# Below this many vectorised pieces, starting processes costs more than our own threads lose.
+_FEW_PIECES = 30
+
+
+def run_batch(
+    source: Source,
+    folder: str | os.PathLike[str],
+    *,
+    estimator: str = "bayes",
+    dataset_column: str = "dataset",
+    reading: Mapping[str, Any] | None = None,
+    save_fits: bool = False,
+    ranks: bool = False,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Executor | Slurm | None = None,
+    shard: str | None = None,
+    time_limit: float | None = None,
+    retry: bool = False,
+    **options: Any,
+) -> Status:
+    """Fit many data sets into `folder`. Running it again resumes.
+
+    Args:
+        source: a long table (a file, DataFrame or Selections), or a folder with a file for each.
+        estimator: "mle", "bayes" (exact, unless `method="nuts"`) or "hierarchical".
+        dataset_column: the long table's column that names each row's data set.
+        reading: options for `read_selections`.
+        save_fits: also save each full fit.
+        ranks: rank each column `true_<parameter>` among 99 draws, as calibration does.
+        seed: each data set's own seed comes from this and its name. Resuming reuses the stored one.
+        workers: local processes; by default one for each CPU that we were given.
+        executor: a `Slurm`, or any Executor whose workers see `folder` and the cache.
+        shard: "I/N" does the I-th of N shares, from 1, and never builds or downloads.
+        time_limit: seconds for one data set's chains.
+        retry: fit again the data sets that failed or timed out.
+        options: for the estimator.
+    """
+    chosen = checked_options(estimator, options)
+    first, step = _parse_shard(shard)
+    if workers is not None:
+        workers = check_whole("workers", workers, 1, 4096)
+    if time_limit is not None:
+        time_limit = check_number("time_limit", time_limit, 0.001, 1e9, 600)
+    if executor is not None and (workers or not isinstance(executor, Executor | Slurm)):
+        raise InputError(
+            "executor must be a Slurm or a concurrent.futures.Executor, without workers."
+        )
+    if isinstance(executor, Slurm):
+        check_slurm()
+
+    truths = [f"true_{name}" for name in ("a", "b", "c", "a0", "b0", "c0", "sigma_a", "sigma_c")]
+    needed = chosen.get("moderators", [])
+    data = read_datasets(
+        source, dataset_column, [*needed, *(truths if ranks else [])], reading or {}
+    )
+    settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
+    batch = create_or_resume(folder, settings, data)
+    del data
+
+    mine = range(first, batch.settings.pieces, step)
+    if retry:
+        _forget_failures(batch, mine)
+    pieces = sorted(set(mine) - set(batch.finished_pieces()))
+    job = None
+    if pieces:
+        with prebuilt_only() if shard else nullcontext():
+            _prepare(batch)
+        job = _dispatch(batch, pieces, executor, workers, time_limit)
+    return replace(batch_status(folder), job=job)
+
+
+def _parse_shard(shard: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", "1/1" if shard is None else str(shard))
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"shard is {shard!r}, but must be I/N with I from 1 to N, such as 3/10.")
+    return int(found[1]) - 1, int(found[2])
+
+
+def _forget_failures(batch: Folder, mine: range) -> None:
+    for piece in filter(mine.__contains__, batch.finished_pieces()):
+        if batch.read_result(piece, ["status"])["status"].isin(["failed", "timeout"]).any():
+            batch.result(piece).unlink(missing_ok=True)
+
+
+def _prepare(batch: Folder) -> None:
+    """Build once, here, all that the workers will need."""
+    settings = batch.settings
+    programs = [HIERARCHICAL] if settings.estimator == "hierarchical" else []
+    build(*programs, *[POOLED] * (settings.options.get("method") == "nuts"), EVALUATE)
+    table_for(float(settings.options["epsilon"]))
+
+
+def _dispatch(
+    batch: Folder,
+    pieces: list[int],
+    executor: Executor | Slurm | None,
+    workers: int | None,
+    seconds: float | None,
+) -> str | None:
+    total = sum(len(batch.settings.numbers(piece)) for piece in pieces)
+    workers = workers or available_cpus()
+    quick = batch.settings.piece_size > 1 and len(pieces) < _FEW_PIECES
+    with progress_bar("Data sets", total) as advance:
+        if isinstance(executor, Slurm):
+            return run_on_slurm(executor, batch, pieces, seconds, advance)
+        if executor is None and (workers == 1 or len(pieces) == 1 or quick):
+            for piece in pieces:
+                advance(run_pieces(str(batch.path), [piece], seconds, workers))
+            return None
+        with (
+            nullcontext(executor)
+            if executor
+            else local_processes(min(workers, len(pieces))) as pool
+        ):
+            run_on_executor(pool, batch, pieces, seconds, advance)
+    return None

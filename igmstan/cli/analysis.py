@@ -1,0 +1,81 @@
+"""`igmstan fit`, `compare` and `read`."""
+
+import sys
+from typing import Any
+
+import igmstan as igm
+from igmstan.cli.shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
+from igmstan.errors import InputError
+from igmstan.estimators.choice import estimator_named, options_of
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.posterior import PosteriorFit
+from igmstan.formatting import format_table
+from igmstan.seeds import resolve_seed
+
+_DIAGNOSTICS = ("converged", "divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
+
+
+def read(given: Given) -> None:
+    print(read_file(given).to_frame().to_string(index=False))
+
+
+def fit(given: Given) -> None:
+    wanted = take(given, ["json", "conditions", "check", "report", "save"])
+    check_outputs(given["file"], wanted.get("report"), wanted.get("save"))
+    data = read_file(given, given.get("moderators", ()))
+    estimator = given.pop("estimator", "hierarchical" if len(data) > 1 else "bayes")
+    if "conditions" in wanted and estimator != "hierarchical":
+        raise InputError("--conditions needs the hierarchical estimator.")
+    result = estimator_named(estimator)(data, **options_of(estimator, with_prior(given)))
+    for note in result.notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+    hierarchical = result if isinstance(result, HierarchicalFit) else None
+    conditions = hierarchical.conditions() if hierarchical and "conditions" in wanted else None
+    findings = igm.check_fit(result).findings() if "check" in wanted else None
+    if "json" in wanted:
+        document = {"estimator": estimator, "parameters": nested(result.summary())}
+        document |= {"warnings": list(result.warnings), "notes": list(result.notes)}
+        document |= {"seed": result.seed, "settings": result.settings, **result.statistics()}
+        if isinstance(result, PosteriorFit):
+            document["diagnostics"] = {k: getattr(result.diagnostics, k) for k in _DIAGNOSTICS}
+        if hierarchical and hierarchical.population.design.terms:
+            document["levels"] = nested(hierarchical.levels())
+            document["contrasts"] = nested(hierarchical.contrasts())
+        if conditions is not None:
+            document["conditions"] = nested(conditions)
+        print_json(document | ({"checks": findings} if findings else {}))
+    else:
+        print(result.results_text())
+        if conditions is not None:
+            print(f"\n{format_table(conditions).to_string()}")
+        if findings:
+            print("", *findings, sep="\n")
+    if "save" in wanted:
+        result.save(wanted["save"])
+    if "report" in wanted:
+        igm.write_report(result, wanted["report"])
+
+
+def compare(given: Given) -> None:
+    group, as_json = given.pop("group"), given.pop("json", False)
+    data = read_file(given, [group])
+    level, seed = take(given, ["level"]), resolve_seed(given.pop("seed", None))
+    differences = igm.group_differences(data, group, seed=seed, **level, **with_prior(given))
+    table = igm.compare_groups(data, group, seed=seed, **with_prior(given))
+    if as_json:
+        print_json({"hypotheses": nested(table), "differences": nested(differences), "seed": seed})
+        return
+    formats: Any = {
+        "log_marginal_likelihood": "{:.3f}".format,
+        "bayes_factor": "{:.4g}".format,
+        "posterior_probability": "{:.3f}".format,
+        "numerical_error": "{:.1g}".format,
+    }
+    print(
+        table.drop(columns="prior").to_string(
+            formatters=formats, na_rep="withheld", index_names=False
+        )
+    )
+    print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`. Seed {seed}.")
+    print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")

@@ -1,0 +1,96 @@
+"""`igmstan batch`, `status`, `collect` and `study`."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import igmstan as igm
+from igmstan.batch.results import Status, check_table_path, write_table
+from igmstan.cli.arguments import SLURM
+from igmstan.cli.shared import Given, check_outputs, take, take_reading, with_prior
+from igmstan.errors import InputError
+from igmstan.fits.storage import write_file
+from igmstan.options import check_choice
+
+SOME_FAILED, UNFINISHED = 3, 4
+
+
+def _with_executor(given: Given) -> Given:
+    slurm = take(given, SLURM)
+    if given.pop("slurm", False):
+        return with_prior(given) | {"executor": igm.Slurm(**slurm)}
+    if slurm:
+        raise InputError(f"The option `{next(iter(slurm))}` needs --slurm.")
+    return with_prior(given)
+
+
+def _exit_status(state: Status, *, must_be_whole: bool) -> int:
+    print(state)
+    if state.missing and must_be_whole:
+        return UNFINISHED
+    return SOME_FAILED if state.problems else 0
+
+
+def run(given: Given) -> int:
+    output, reading = given.pop("output", None), take_reading(given)
+    check_outputs(given["source"], output)
+    if output:
+        check_table_path(output)
+    must_be_whole = "shard" not in given and given.get("wait", True)
+    state = igm.run_batch(reading=reading, **_with_executor(given))
+    if output and not state.missing:
+        igm.collect_batch(state.folder, output)
+    return _exit_status(state, must_be_whole=must_be_whole)
+
+
+def status(given: Given) -> int:
+    return _exit_status(igm.batch_status(given["folder"]), must_be_whole=True)
+
+
+def collect(given: Given) -> int:
+    check_outputs(None, given["output"])
+    igm.collect_batch(given["folder"], given["output"], partial="partial" in given)
+    return status(given)
+
+
+def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) -> Any:
+    """`panels` are the arguments of each call to the result's plot."""
+    plot, output = given.pop("plot", None), given.pop("output", None)
+    check_outputs(None, plot, output)
+    kind = (
+        check_choice("The plot's ending", Path(plot).suffix, (".png", ".pdf", ".svg"))
+        if plot
+        else ""
+    )
+    if output:
+        check_table_path(output)
+    result = study(**_with_executor(given))
+    print(result)
+    if output:
+        write_table(result.summary().reset_index(), output)
+    if plot:
+        from matplotlib.figure import Figure
+
+        figure, content = Figure((5.4 * len(panels), 4.6), layout="constrained"), io.BytesIO()
+        for arguments, ax in zip(
+            panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
+        ):
+            result.plot(*arguments, ax=ax)
+        figure.savefig(content, format=kind[1:], dpi=200)
+        write_file(plot, content.getvalue())
+    return result
+
+
+def recovery(given: Given) -> None:
+    default = ["hierarchical"] if given.get("conditions", 1) > 1 else []
+    suffix = "0" if "hierarchical" in given.get("estimators", default) else ""
+    _study(igm.recovery_study, given, (f"a{suffix}",), (f"b{suffix}",))
+
+
+def design(given: Given) -> None:
+    _study(igm.design_study, given, ())
+
+
+def calibration(given: Given) -> int:
+    return 0 if _study(igm.calibration_study, given, ()).passed else SOME_FAILED

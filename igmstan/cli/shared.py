@@ -1,0 +1,98 @@
+"""From parsed arguments to the Python interface's."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from igmstan.cli.arguments import READING
+from igmstan.errors import InputError
+from igmstan.priors import BetaPrior
+from igmstan.reading.read import read_selections
+from igmstan.selections import Selections
+
+Given = dict[str, Any]
+
+
+def take(given: Given, names: Iterable[str]) -> Given:
+    """Remove and return those of `names` that were given."""
+    return {name: given.pop(name) for name in names if name in given}
+
+
+def take_reading(given: Given) -> Given:
+    """The options of `read_selections`."""
+    reading = take(given, READING)
+    if "cards" in reading:
+        pairs = [
+            pair
+            for text in reading["cards"]
+            for pair in (text.split(",") if text.count("=") > 1 else [text])
+        ]
+        if not all("=" in pair for pair in pairs):
+            raise InputError("--cards takes NAME=ROLE pairs, as in A=p K=not_p 2=q 7=not_q.")
+        reading["cards"] = dict(pair.rsplit("=", 1) for pair in pairs)
+    return reading
+
+
+def read_file(given: Given, needed: Sequence[str] = ()) -> Selections:
+    """Read the command's file, and say what was in it."""
+    path = given.pop("file")
+    data = read_selections(path, moderators=needed, **take_reading(given))
+    print(
+        f"Read {path} as {data.layout}: {data.describe()}.", *data.notes, sep="\n", file=sys.stderr
+    )
+    return data
+
+
+def with_prior(given: Given) -> Given:
+    """Turn --prior 2,8,1,1 into a BetaPrior."""
+    if "," not in given.get("prior", ""):
+        return given
+    try:
+        a1, a2, c1, c2 = map(float, given["prior"].split(","))
+    except ValueError as error:
+        raise InputError(
+            "A Beta prior takes four shapes, two for a and two for c: 2,8,1,1."
+        ) from error
+    return given | {"prior": BetaPrior((a1, a2), (c1, c2))}
+
+
+def check_outputs(source: str | None, *outputs: str | None) -> None:
+    """Refuse before the work, and never write over the data."""
+    taken = {Path(source).expanduser().resolve()} if source else set()
+    for output in filter(None, outputs):
+        path = Path(output).expanduser().resolve()
+        if path in taken:
+            raise InputError(
+                f"{output} is already this command's input or output. Choose another name."
+            )
+        if path.is_dir():
+            raise InputError(f"{output} is a folder. Give a file's name.")
+        taken.add(path)
+
+
+def nested(table: pd.DataFrame) -> dict[str, Any]:
+    """A table as nested objects, one level for each of its index's."""
+    result: dict[str, Any] = {}
+    for key, row in zip(table.index, table.to_dict("records"), strict=True):
+        *outer, last = key if isinstance(key, tuple) else (key,)
+        place = result
+        for part in outer:
+            place = place.setdefault(part, {})
+        place[last] = row
+    return result
+
+
+def print_json(value: object) -> None:
+    """Strict JSON: a number that does not exist is null."""
+
+    def finite(item: object) -> object:
+        if isinstance(item, dict):
+            return {key: finite(inner) for key, inner in item.items()}
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    print(json.dumps(finite(value), indent=2, allow_nan=False))

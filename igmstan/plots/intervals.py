@@ -1,0 +1,83 @@
+"""Figures with a row for each interval."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from igmstan.errors import InputError
+from igmstan.fits.fit import Fit
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.options import check_choice
+from igmstan.parameters import PARAMETERS
+from igmstan.plots.style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
+
+_SMALLEST_FONT, _TALLEST = 5.5, 30.0
+
+
+def rows_height(rows: int) -> float:
+    """Inches that give each row a legible label."""
+    return min(1.3 + 0.125 * max(rows, 10), _TALLEST)
+
+
+def _draw_rows(ax: Axes, table: pd.DataFrame, y: np.ndarray, number: int) -> object:
+    style = group_style(number)
+    ax.hlines(y, table["lower"], table["upper"], color=style["color"], lw=1.1)
+    return ax.plot(table["estimate"], y, ls="", ms=3.5, **style)[0]
+
+
+def _label_rows(ax: Axes, labels: list[str]) -> None:
+    """As large as fits. When even small type would overlap, only some rows are labelled."""
+    points_each = 72 * ax.bbox.height / ax.figure.dpi / len(labels)
+    every = int(np.ceil(_SMALLEST_FONT / points_each))
+    size = float(np.clip(points_each * every, _SMALLEST_FONT, 9))
+    ax.set_yticks(range(0, len(labels), every), labels[::every], fontsize=size)
+    ax.set_ylim(len(labels) - 0.3, -0.7)
+
+
+def forest(
+    fit: Fit, parameter: str = "a", *, by: str | None = None, ax: Axes | None = None
+) -> Axes:
+    """Each condition's estimate and interval, in order, over the population's.
+
+    `by` names a column whose groups are drawn apart; by default, the first factor.
+    """
+    if not isinstance(fit, HierarchicalFit):
+        raise InputError("A forest plot needs a fit from fit_hierarchical.")
+    check_choice("parameter", parameter, PARAMETERS)
+    by = by or next(iter(fit.population.design.factor_names), None)
+    table = fit.conditions().loc[(slice(None), parameter), :].droplevel("parameter")
+    group, names = pd.factorize(fit.data.column(by) if by else np.zeros(len(table)), sort=True)
+    order = np.lexsort((table["estimate"], group))
+    table, group = table.iloc[order], group[order]
+
+    ax = axes_or_new(ax, (5, rows_height(len(table))))
+    estimate, lower, upper = fit.summary().loc[[f"{parameter}0"]].to_numpy()[0, :3]
+    band = ax.axvspan(lower, upper, color="0.88", lw=0)
+    ax.axvline(estimate, color=GREY, lw=0.8)
+    handles = [
+        _draw_rows(ax, table[group == number], np.flatnonzero(group == number), number)
+        for number in range(len(names))
+    ]
+    add_legend(ax, [band, *handles], [f"{parameter}0", *(names if by else ["Conditions"])])
+    _label_rows(ax, [literal(label) for label in table.index])
+    ax.set(xlabel=axis_label(parameter), xlim=(0, 1))
+    ax.grid(axis="x", lw=0.3)
+    return ax
+
+
+def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """The table from `group_differences` or `fit.contrasts()`."""
+    if not isinstance(table, pd.DataFrame) or "minus" not in table.index.names:
+        raise InputError("Give the table from group_differences or from a fit's contrasts().")
+    parameters = table.index.get_level_values("parameter")
+    pairs = table.index[parameters == "a"]
+    ax = axes_or_new(ax, (6, rows_height(3 * len(pairs) + 6)))
+    ax.axvline(0, color=GREY, lw=0.8)
+    handles = [
+        _draw_rows(ax, table[parameters == name], np.arange(len(pairs)) + offset, number)
+        for number, (name, offset) in enumerate({"a": -0.13, "b": 0.13}.items())
+    ]
+    add_legend(ax, handles, [axis_label("a"), axis_label("b")])
+    _label_rows(ax, [f"{literal(pair[-3])} − {literal(pair[-2])}" for pair in pairs])
+    ax.set(xlabel="Difference")
+    return ax

@@ -1,0 +1,60 @@
+"""What the figures share. Groups differ in shape as well as colour, so they survive grey print."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from igmstan.errors import InputError
+from igmstan.fits.posterior import PosteriorFit
+
+# Okabe and Ito's palette for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+GREY = "#666666"
+CARD_LABELS = ("p", "not-p", "q", "not-q")
+_MEANINGS = {"a": "a = Pr(p)", "b": "b = Pr(q)"}
+_LONGEST_LABEL = 40
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float] = (5, 3.6)) -> Axes:
+    """`size` is in inches."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def group_style(number: int) -> dict[str, Any]:
+    return {"color": COLOURS[number % len(COLOURS)], "marker": MARKERS[number % len(MARKERS)]}
+
+
+def literal(label: object) -> str:
+    """A user's label, short enough to fit, that matplotlib will not take for mathematics."""
+    text = " ".join(str(label).split())
+    short = text if len(text) <= _LONGEST_LABEL else f"{text[:24]}…{text[-15:]}"
+    return short.replace("$", r"\$")
+
+
+def axis_label(parameter: str) -> str:
+    return _MEANINGS.get(parameter, literal(parameter))
+
+
+def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object]) -> None:
+    """Above the axes, where it hides nothing."""
+    ax.legend(
+        handles,
+        [literal(label) for label in labels],
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=min(len(labels), 4),
+        frameon=False,
+        fontsize="small",
+    )
+
+
+def with_draws(fit: object) -> PosteriorFit:
+    if not isinstance(fit, PosteriorFit):
+        raise InputError("This figure needs draws: give a fit from fit_bayes or fit_hierarchical.")
+    return fit

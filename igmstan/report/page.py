@@ -1,0 +1,50 @@
+"""`write_report`."""
+
+import os
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from igmstan.checks.predictive import check_fit
+from igmstan.fits.fit import Fit
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.storage import write_file
+from igmstan.formatting import format_table
+from igmstan.report.figures import report_figures
+from igmstan.report.methods import methods_paragraph
+
+
+def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write one HTML page with estimates, diagnostics, checks, figures, methods and provenance."""
+    checks = check_fit(fit)
+    check_tables = {"Cards": format_table(checks.cards)}
+    if len(fit.data) > 1:
+        check_tables["The worst-fitting conditions"] = format_table(checks.conditions.head(10))
+    if checks.independence:
+        check_tables["Pairs of cards"] = format_table(checks.independence.pairs)
+    data = fit.data.to_frame()
+    details = {
+        "The data": data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)
+    }
+    if isinstance(fit, HierarchicalFit):
+        details["Each condition's estimates"] = format_table(fit.conditions())
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["rows"] = _rows
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    page = template.render(
+        fit=fit,
+        estimates={"Parameters": format_table(fit.estimates), **fit.more_tables()},
+        findings=checks.findings(),
+        check_tables=check_tables,
+        figures=report_figures(fit),
+        methods=methods_paragraph(fit),
+        details=details,
+    )
+    write_file(path, page.encode())
+
+
+def _rows(table: pd.DataFrame) -> list[tuple[tuple[object, ...], list[str]]]:
+    labels = (label if isinstance(label, tuple) else (label,) for label in table.index)
+    return list(zip(labels, table.to_numpy().tolist(), strict=True))

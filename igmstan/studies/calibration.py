@@ -1,0 +1,134 @@
+"""Simulation-based calibration: a right sampler ranks the truth uniformly among its draws."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from igmstan.batch.worker import RANK_DRAWS
+from igmstan.estimators.hierarchical import check_sigma_scale
+from igmstan.exact import prior_alone
+from igmstan.formatting import format_p
+from igmstan.hierarchy.design import Design
+from igmstan.hierarchy.population import draw_from_prior
+from igmstan.options import DEFAULT_EPSILON, check_choice, check_epsilon, check_whole
+from igmstan.parameters import natural_scale
+from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.quadrature.draws import draw_logits
+from igmstan.seeds import random_stream
+from igmstan.selections import MAX_N
+from igmstan.studies.simulated import FolderPath, fit_all, simulated_datasets, study_folder
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS = 10
+_ALPHA = 0.01
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """Ranks from 0 to 99, a row for each simulation that gave draws.
+
+    Attributes:
+        outcomes: how many fits had each status. Unconverged fits keep their ranks.
+        replaced: pooled fits whose chains gave way to the exact posterior.
+    """
+
+    ranks: pd.DataFrame
+    outcomes: dict[str, int]
+    replaced: int
+    seed: int
+
+    def summary(self) -> pd.DataFrame:
+        """For each parameter, the mean rank (49.5 if right) and a χ² test of uniformity."""
+        counts = np.array(
+            [np.histogram(r, _BINS, (0, RANK_DRAWS + 1))[0] for _, r in self.ranks.items()]
+        )
+        expected = max(len(self.ranks), 1) / _BINS
+        statistic = ((counts - expected) ** 2 / expected).sum(axis=1)
+        columns = {"mean_rank": self.ranks.mean(), "mean_rank_mcse": self.ranks.sem()}
+        return pd.DataFrame(columns).assign(
+            chi_squared=statistic, p_value=chdtrc(_BINS - 1, statistic)
+        )
+
+    @property
+    def p_value(self) -> float:
+        """The smallest of the parameters' p-values, times their number."""
+        return min(float(self.summary()["p_value"].min()) * self.ranks.shape[1], 1)
+
+    @property
+    def passed(self) -> bool:
+        """Whether there are ranks, and they are uniform at the 1% level."""
+        return len(self.ranks) > 0 and self.p_value >= _ALPHA
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Each parameter's departure from uniform ranks, with a 95% band for the whole curve."""
+        from igmstan.plots.studies import calibration
+
+        return calibration(self.ranks, RANK_DRAWS, ax)
+
+    def __repr__(self) -> str:
+        outcomes = ", ".join(f"{size:,} {name}" for name, size in self.outcomes.items())
+        replaced = f" ({self.replaced} by the exact posterior)" if self.replaced else ""
+        return (
+            f"Calibration {'passed' if self.passed else 'FAILED'} ({format_p(self.p_value)}). "
+            f"Fits: {outcomes}{replaced}. Seed {self.seed}\n\n"
+            + self.summary().to_string(float_format="{:.3f}".format)
+        )
+
+
+def calibration_study(
+    estimator: str = "hierarchical",
+    *,
+    simulations: int = 500,
+    n: int = 30,
+    conditions: int = 8,
+    true_prior: str | BetaPrior | None = None,
+    true_sigma_scale: float | None = None,
+    epsilon: float = DEFAULT_EPSILON,
+    seed: int | None = None,
+    folder: FolderPath | None = None,
+    **options: Any,
+) -> Calibration:
+    """Draw parameters from the prior, simulate, fit by NUTS, and rank the truth.
+
+    `estimator` is "bayes" (one condition) or "hierarchical". To see the check fail, simulate from
+    another prior than the one fitted, with `true_prior` or `true_sigma_scale`. `options` go to
+    `run_batch`.
+    """
+    check_choice("estimator", estimator, ("bayes", "hierarchical"))
+    simulations = check_whole("simulations", simulations, 50, 100_000)
+    epsilon, people = check_epsilon(epsilon), np.array(check_whole("n", n, 1, MAX_N))
+    prior = resolve_prior(true_prior or options.get("prior", "uniform"))
+    scale = check_sigma_scale(true_sigma_scale or options.get("sigma_scale", 1))
+    conditions = (
+        check_whole("conditions", conditions, 2, 10_000) if estimator == "hierarchical" else 1
+    )
+
+    with study_folder(folder, seed, options) as (root, seed):
+        random = random_stream(seed, "calibration")
+        x, y = draw_logits(prior_alone(epsilon, prior).integral, simulations, random).T[..., None]
+        truth = natural_scale(x[:, 0], y[:, 0], epsilon)
+        if estimator == "hierarchical":
+            population = draw_from_prior(Design(), scale, simulations, random)
+            population = replace(population, coefficients_a=x, coefficients_c=y)
+            truth = population.main(epsilon)
+            x, y = (
+                random.normal(centre, sigma[:, None], (simulations, conditions))
+                for centre, sigma in ((x, population.sigma_a), (y, population.sigma_c))
+            )
+        else:
+            options = {"method": "nuts", **options}
+        data = simulated_datasets(x, y, people, epsilon, random)
+        known = {f"true_{name}": values.repeat(conditions) for name, values in truth.items()}
+        data = replace(data, columns=data.columns.assign(**known))
+        results = fit_all(data, root, estimator, seed, epsilon=epsilon, ranks=True, **options)
+    ranks = results.reindex(columns=[f"{name}_rank" for name in truth]).set_axis(
+        list(truth), axis=1
+    )
+    outcomes = {str(name): int(size) for name, size in results["status"].value_counts().items()}
+    exact = options.get("method") == "nuts" and (results.get("method") == "exact")
+    return Calibration(ranks.dropna().astype(int), outcomes, int(np.sum(exact)), seed)

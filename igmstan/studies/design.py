@@ -1,0 +1,126 @@
+"""Design analysis: how many participants do I need?"""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from igmstan.errors import InputError
+from igmstan.likelihood import log_coefficients
+from igmstan.options import DEFAULT_EPSILON, check_epsilon, check_number, check_whole
+from igmstan.parameters import logits_of
+from igmstan.seeds import random_stream
+from igmstan.selections import make_selections
+from igmstan.studies.simulated import (
+    FolderPath,
+    fit_all,
+    sample_sizes,
+    share_with_error,
+    simulated_datasets,
+    study_folder,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class DesignAnalysis:
+    """What to expect at each n a group.
+
+    Attributes:
+        table: the chance of a `decisive` Bayes factor for the truth and of a `misleading` one
+            against it, and a group's mean interval widths, each with its Monte Carlo error.
+        truth: "same" if the groups were given equal parameters, and otherwise "both_differ".
+    """
+
+    table: pd.DataFrame
+    truth: str
+    threshold: float
+    seed: int
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each n."""
+        return self.table.copy()
+
+    def required_n(self, chance: float = 0.8) -> int | None:
+        """The smallest n tried from which a decisive result is so likely; None if there is none."""
+        enough = self.table["decisive"] >= check_number("chance", chance, 0, 1, 0.8)
+        from_here_on = enough[::-1].cummin()[::-1]
+        return int(self.table.index[from_here_on][0]) if from_here_on.any() else None
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """The two chances and the interval widths against n, ± 2 Monte Carlo errors."""
+        from igmstan.plots.studies import design
+
+        return design(self.table, ax)
+
+    def __repr__(self) -> str:
+        needed = self.required_n()
+        answer = f"n = {needed:,} a group gives" if needed else "No n that was tried gives"
+        return (
+            f"Design analysis, seed {self.seed}\n\n"
+            f"{self.table.to_string(float_format='{:.3f}'.format)}\n\n{answer} an 80% chance of a "
+            f"Bayes factor of {self.threshold:g} or more for the true hypothesis ({self.truth})."
+        )
+
+
+def design_study(
+    a: ArrayLike,
+    b: ArrayLike,
+    n: ArrayLike,
+    *,
+    replicates: int = 500,
+    threshold: float = 10,
+    epsilon: float = DEFAULT_EPSILON,
+    seed: int | None = None,
+    folder: FolderPath | None = None,
+    **options: Any,
+) -> DesignAnalysis:
+    """Simulate groups at the given a and b for each n, and test `both_differ` against `same`.
+
+    A Bayes factor of `threshold` or more either way counts. `options` go to `run_batch`.
+    """
+    epsilon, sizes = check_epsilon(epsilon), np.unique(sample_sizes(n))
+    threshold = check_number("threshold", threshold, 1, 1e100, 10)
+    x, y = (np.ravel(logits) for logits in logits_of(a, b, epsilon))
+    groups = len(x)
+    if groups < 2:
+        raise InputError("Give an a and a b for each of two or more groups.")
+    replicates = check_whole("replicates", replicates, 10, 2_000_000 // ((groups + 1) * len(sizes)))
+    people = sizes.repeat(replicates)
+
+    with study_folder(folder, seed, options) as (root, seed):
+        each = simulated_datasets(x, y, people[:, None], epsilon, random_stream(seed, "design"))
+        # Each study's groups by themselves, and then added up as `same` has them.
+        by_group = each.counts.reshape(-1, groups, 4)
+        counts = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1)
+        data = make_selections(
+            counts.reshape(-1, 4), np.outer(people, [*[1] * groups, groups]).ravel()
+        )
+        data = replace(data, columns=pd.DataFrame({"dataset": data.labels}))
+        results = fit_all(data, root, "bayes", seed, epsilon=epsilon, **options)
+
+    def by_study(values: ArrayLike) -> np.ndarray:
+        return np.asarray(values).reshape(len(sizes), replicates, groups + 1)
+
+    kernel = by_study(results["log_marginal_likelihood"] - log_coefficients(data.counts, data.n))
+    differ = bool(np.ptp(x) or np.ptp(y))
+    for_truth = (kernel[..., :-1].sum(axis=2) - kernel[..., -1]) * (1 if differ else -1)
+    rows = []
+    for size, log_factors in enumerate(for_truth):
+        good = np.isfinite(log_factors)
+        row = share_with_error("decisive", log_factors[good] >= np.log(threshold))
+        row |= share_with_error("misleading", log_factors[good] < -np.log(threshold))
+        for name in "ab":
+            widths = by_study(results[f"{name}_upper"] - results[f"{name}_lower"])[size, good, :-1]
+            mean = pd.Series(widths.mean(axis=1))
+            row |= {
+                f"{name}_width": mean.mean(),
+                f"{name}_width_mcse": mean.std() / good.sum() ** 0.5,
+            }
+        rows.append(row | {"failures": (~good).sum()})
+    table = pd.DataFrame(rows, pd.Index(sizes, name="n"))
+    return DesignAnalysis(table, "both_differ" if differ else "same", threshold, seed)

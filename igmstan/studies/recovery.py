@@ -1,0 +1,157 @@
+"""Parameter recovery: how close do the estimates come to a known truth?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from igmstan.errors import InputError
+from igmstan.options import DEFAULT_EPSILON, check_choice, check_epsilon, check_number, check_whole
+from igmstan.parameters import b_from, logits_of
+from igmstan.reading.read import column_names
+from igmstan.seeds import random_stream
+from igmstan.studies.simulated import (
+    FolderPath,
+    fit_all,
+    sample_sizes,
+    share_with_error,
+    simulated_datasets,
+    study_folder,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_PAPER_VALUES = (0.1, 0.25, 0.5, 0.75, 0.9)
+_PAPER_SIZES = (20, 40, 60, 80, 100)
+
+
+@dataclass(frozen=True, repr=False)
+class Recovery:
+    """`fits` has a row for each simulated data set, estimator and parameter."""
+
+    fits: pd.DataFrame
+    seed: int
+
+    def summary(self, *, by_truth: bool = False) -> pd.DataFrame:
+        """Bias, SD and RMSE of the errors, and coverage, each with its Monte Carlo error.
+
+        `failures` counts fits that failed or gave no estimate; they are in no other column.
+        """
+        keys = ["parameter", "estimator", "n", *(["true_a", "true_b"] if by_truth else [])]
+        groups = self.fits.groupby(keys)
+        index = pd.MultiIndex.from_tuples([key for key, _ in groups], names=keys)
+        return pd.DataFrame([_performance(fits) for _, fits in groups], index)
+
+    def plot(self, parameter: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Two estimators against each other, as in the paper, or one against the truth."""
+        from igmstan.plots.studies import recovery
+
+        names = list(self.fits["parameter"].unique())
+        name = check_choice("parameter", parameter or names[0], names)
+        return recovery(self.fits[self.fits["parameter"] == name], name, ax)
+
+    def __repr__(self) -> str:
+        table = self.summary().to_string(float_format="{:.4f}".format)
+        return f"Parameter recovery, seed {self.seed}\n\n{table}"
+
+
+def _performance(fits: pd.DataFrame) -> dict[str, float]:
+    good = fits[(fits["status"] == "ok") & fits["estimate"].notna()]
+    error, root_size = good["estimate"] - good["truth"], np.sqrt(max(len(good), 1))
+    sd, rmse = error.std(), np.sqrt((error**2).mean())
+    covered = (good["lower"] <= good["truth"]) & (good["truth"] <= good["upper"])
+    return {
+        "fits": len(fits),
+        "failures": len(fits) - len(good),
+        "bias": error.mean(),
+        "bias_mcse": sd / root_size,
+        "sd": sd,
+        "sd_mcse": ((error - error.mean()) ** 2).std() / (2 * sd * root_size) if sd else np.nan,
+        "rmse": rmse,
+        "rmse_mcse": (error**2).std() / (2 * rmse * root_size) if rmse else np.nan,
+        **share_with_error("coverage", covered.to_numpy()),
+    }
+
+
+def recovery_study(
+    a: ArrayLike | None = None,
+    b: ArrayLike | None = None,
+    n: ArrayLike = _PAPER_SIZES,
+    *,
+    replicates: int = 100,
+    estimators: str | Sequence[str] | None = None,
+    conditions: int = 1,
+    sigma_a: float = 0.0,
+    sigma_c: float = 0.0,
+    epsilon: float = DEFAULT_EPSILON,
+    seed: int | None = None,
+    folder: FolderPath | None = None,
+    **options: Any,
+) -> Recovery:
+    """Simulate and fit `replicates` data sets at each (a, b) pair and each n.
+
+    The defaults are the study of Stringer et al.: 25 pairs, 5 sizes, "mle" and "bayes". With
+    several `conditions` of n people, (a, b) is the population's centre, the sigmas are its spreads,
+    and the estimator is "hierarchical". `options` go to `run_batch`.
+    """
+    epsilon, sizes = check_epsilon(epsilon), sample_sizes(n)
+    replicates = check_whole("replicates", replicates, 2, 1_000_000)
+    conditions = check_whole("conditions", conditions, 1, 10_000)
+    sigmas = [
+        check_number(f"sigma_{k}", s, 0, 10, 0.5) for k, s in (("a", sigma_a), ("c", sigma_c))
+    ]
+    if (a is None) != (b is None):
+        raise InputError("Give both a and b, or neither for the paper's 25 pairs.")
+    if a is None or b is None:
+        a, c = np.meshgrid(_PAPER_VALUES, _PAPER_VALUES, indexing="ij")
+        b = b_from(np.asarray(a), c, epsilon)
+    default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
+    names = default if estimators is None else column_names(estimators)
+    x, y = (np.ravel(logits) for logits in logits_of(a, b, epsilon))
+    check_whole(
+        "The number of conditions to simulate",
+        len(sizes) * len(x) * replicates * conditions,
+        1,
+        2_000_000,
+    )
+
+    size, pair, _ = np.indices((len(sizes), len(x), replicates)).reshape(3, -1)
+    true_a = expit(x[pair])
+    design = pd.DataFrame({"n": sizes[size], "true_a": true_a.round(12)})
+    design["true_b"] = b_from(true_a, expit(y[pair]), epsilon).round(12)
+    tables = []
+    with study_folder(folder, seed, options) as (root, seed):
+        random = random_stream(seed, "recovery")
+        logit_a, logit_c = (
+            random.normal(centre[pair, None], sigma, (len(pair), conditions))
+            for centre, sigma in zip((x, y), sigmas, strict=True)
+        )
+        data = simulated_datasets(logit_a, logit_c, sizes[size, None], epsilon, random)
+        for estimator in names:
+            own = {
+                k: v
+                for k, v in options.items()
+                if k not in ("prior", "method") or estimator != "mle"
+            }
+            results = fit_all(data, root, estimator, seed, epsilon=epsilon, **own)
+            truths = {"a": design["true_a"], "b": design["true_b"]}
+            if estimator == "hierarchical":
+                truths = {f"{name}0": truth for name, truth in truths.items()}
+                truths |= {
+                    "sigma_a": 0 * design["true_a"] + sigmas[0],
+                    "sigma_c": 0 * design["true_a"] + sigmas[1],
+                }
+            for name, truth in truths.items():
+                columns = {name: "estimate", f"{name}_lower": "lower", f"{name}_upper": "upper"}
+                found = results.reindex(columns=["dataset", "status", *columns]).rename(
+                    columns=columns
+                )
+                tables.append(
+                    design.assign(estimator=estimator, parameter=name, truth=truth).join(found)
+                )
+    return Recovery(pd.concat(tables, ignore_index=True), seed)

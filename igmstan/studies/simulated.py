@@ -1,0 +1,75 @@
+"""What the studies share: simulated data sets, and running them as a batch."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from igmstan.arrays import Floats, Ints
+from igmstan.batch.folder import open_folder
+from igmstan.batch.results import collect_batch
+from igmstan.batch.run import run_batch
+from igmstan.errors import InputError
+from igmstan.seeds import resolve_seed
+from igmstan.selections import Selections, make_selections
+from igmstan.table import table_for
+
+FolderPath = str | os.PathLike[str]
+
+
+def sample_sizes(n: ArrayLike) -> Ints:
+    """One n or several, checked."""
+    sizes = np.ravel(n)
+    return make_selections(np.zeros((len(sizes), 4)), sizes, name_row=lambda i: f"Size {i + 1}").n
+
+
+@contextmanager
+def study_folder(
+    folder: FolderPath | None, seed: int | None, options: Mapping[str, Any]
+) -> Iterator[tuple[Path, int]]:
+    """Yield the folder for the study's batches, and its seed: when resuming, the stored one."""
+    if folder is not None:
+        earlier = sorted(Path(folder).expanduser().glob("*/plan"))
+        stored = open_folder(earlier[0].parent).settings.seed if earlier else None
+        yield Path(folder).expanduser(), resolve_seed(stored if seed is None else seed)
+    elif options.get("executor") or options.get("shard"):
+        raise InputError("A study on an executor needs a `folder` that its workers can see.")
+    else:
+        with tempfile.TemporaryDirectory(prefix="igmstan-") as scratch:
+            yield Path(scratch), resolve_seed(seed)
+
+
+def simulated_datasets(
+    logit_a: Floats, logit_c: Floats, n: Ints, epsilon: float, random: np.random.Generator
+) -> Selections:
+    """The arguments broadcast to data sets × conditions."""
+    x, y, people = np.broadcast_arrays(logit_a, logit_c, n)
+    empty = make_selections(np.zeros((people.size, 4)), people.ravel())
+    probabilities = expit(table_for(epsilon).log_odds(x.ravel(), y.ravel()))
+    dataset = np.arange(1, len(people) + 1).repeat(people.shape[1])
+    counts = random.binomial(empty.n[:, None], probabilities)
+    return replace(empty, counts=counts, columns=pd.DataFrame({"dataset": dataset}))
+
+
+def fit_all(
+    data: Selections, folder: Path, estimator: str, seed: int, **options: Any
+) -> pd.DataFrame:
+    """A row of results for each data set."""
+    run_batch(data, folder / estimator, estimator=estimator, seed=seed, **options)
+    return collect_batch(folder / estimator)
+
+
+def share_with_error(name: str, happened: np.ndarray) -> dict[str, float]:
+    """A proportion and its Monte Carlo error, which is not 0 even when the proportion is."""
+    size = len(happened)
+    adjusted = (happened.sum() + 1) / (size + 2)
+    share = float(happened.mean()) if size else np.nan
+    return {name: share, f"{name}_mcse": float(np.sqrt(adjusted * (1 - adjusted) / max(size, 1)))}
