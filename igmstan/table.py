@@ -23,7 +23,7 @@ _SPACING = 0.2
 _REACH = 30
 # Nodes beyond the range that is read, which take up the spline's end effects.
 _MARGIN = 20
-_POINTS_AT_ONCE = 512
+_POINTS_AT_ONCE = 1024
 
 
 def evaluate_in_stan(logit_a: Floats, logit_c: Floats, epsilon: float, *, gains: bool) -> Floats:
@@ -123,8 +123,10 @@ class Table:
 
     def _weights(self, distance: Floats, order: int) -> tuple[np.ndarray, Floats]:
         within, cell = np.modf(distance / _SPACING)
-        powers = np.vander(within, _DEGREE + 1, increasing=True)
-        weights = powers @ self._basis[:, : order + 1].reshape(_DEGREE + 1, -1)
+        powers = np.ones((_DEGREE + 1, len(within)))
+        for power in range(_DEGREE):
+            np.multiply(powers[power], within, out=powers[power + 1])
+        weights = powers.T @ self._basis[:, : order + 1].reshape(_DEGREE + 1, -1)
         first = cell.astype(np.intp) + _MARGIN - (_DEGREE - 1) // 2
         return first, weights.reshape(len(cell), order + 1, -1)
 

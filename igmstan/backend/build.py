@@ -96,7 +96,7 @@ def _build(program: Program, toolchain: Toolchain, space: Workspace) -> None:
             return
         target = f"{_translate(program, toolchain, space).as_posix()}{EXE}"
         make = [toolchain.make() or "make", "-C", str(toolchain.cmdstan), "--silent"]
-        space.run([*make, f"O={program.optimisation}", target], toolchain.environment())
+        space.run([*make, *program.make_flags, target], toolchain.environment())
         with written_atomically(destination) as partial:
             shutil.copy(target, partial)
 

@@ -1,6 +1,7 @@
 """Stan programs as text, with every file that they include."""
 
 import re
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,10 @@ from igmstan.resources import STAN_FOLDER
 
 _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+(?:["'<](.+?)["'>]|(\S+)).*$""", re.MULTILINE)
 
+# With GCC these run as fast as -O2 or -O3, and build a fifth sooner.
+_GCC = "-ftree-vectorize -finline-small-functions -finline-functions -fstrict-aliasing"
+_FAST = ("O=1", f"CXXFLAGS_OPTIM={_GCC}") if sys.platform == "linux" else ("O=2",)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -19,12 +24,12 @@ class Program:
     name: str
     files: dict[str, str]
     stanc_flags: tuple[str, ...]
-    optimisation: int
+    make_flags: tuple[str, ...]
     shipped: bool
 
     @cached_property
     def fingerprint(self) -> str:
-        return cache_key(self.files, self.stanc_flags, self.optimisation)
+        return cache_key(self.files, self.stanc_flags, self.make_flags)
 
     def self_contained(self) -> str:
         """The program with each include written out."""
@@ -38,8 +43,7 @@ class Program:
 def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False) -> Program:
     """Read a program. Includes are looked for beside it, and then in our library.
 
-    stanc's --O1 and the compiler's -O2 pay off only for gradients of long vectors. Elsewhere they
-    just slow the build, as -O3 does everywhere.
+    Optimising pays off only for gradients of long vectors. Elsewhere it just slows the build.
     """
     name = re.sub(r"^(?=\d)|\W", "m_", path.stem, flags=re.ASCII)
     names: dict[Path, str] = {}
@@ -63,7 +67,9 @@ def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False
         return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
 
     read(path, f"{name}.stan")
-    return Program(name, files, ("--O1",) * long_vectors, 2 if long_vectors else 1, shipped)
+    return Program(
+        name, files, ("--O1",) * long_vectors, _FAST if long_vectors else ("O=1",), shipped
+    )
 
 
 EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", long_vectors=False, shipped=True)

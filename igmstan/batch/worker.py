@@ -116,10 +116,10 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
         "The maximum is not unique. ": table.pop("tied") if "tied" in table else False,
         "The model fits these data poorly. ": table["p_value"] < MISFIT_LEVEL,
     }
-    texts = sum(
-        (np.where(raised, text, "").astype(object) for text, raised in flags.items()), start=""
-    )
-    return table.assign(warnings=pd.Series(texts, table.index).str.strip())
+    texts = pd.Series("", table.index)
+    for text, raised in flags.items():
+        texts += np.where(raised, text, "")
+    return table.assign(warnings=texts.str.strip())
 
 
 def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from igmstan.arrays import Floats
 from igmstan.backend.programs import POOLED
 from igmstan.draw_summaries import describe_draws
 from igmstan.estimators.stan_data import pooled_data
@@ -112,7 +113,7 @@ def fit_bayes(
     flags = [
         *pooling_flags(selections),
         *predictive_flags(totals, log_odds, random),
-        *_rival_mode_flags(posterior, estimates),
+        *_rival_mode_flags(posterior, result),
         *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
     ]
     return BayesFit(
@@ -141,13 +142,10 @@ def fit_bayes(
     )
 
 
-def _rival_mode_flags(posterior: Posterior, estimates: pd.DataFrame) -> list[str]:
+def _rival_mode_flags(posterior: Posterior, result: dict[str, Floats]) -> list[str]:
     """Each marginal can peak at a different mode, and the two together are then nowhere."""
-    a, b, c = estimates["estimate"]
-    if (
-        min(a, c, 1 - a, 1 - c) < 1e-9
-        or posterior.density(a, b) * estimates["sd"].to_numpy()[:2].prod() > 1e-4
-    ):
+    a, b, c, a_sd, b_sd = (result[name][0] for name in (*PARAMETERS, "a_sd", "b_sd"))
+    if min(a, c, 1 - a, 1 - c) < 1e-9 or posterior.density(a, b) * a_sd * b_sd > 1e-4:
         return []
     return [
         "The posterior has several modes or a sharply curved ridge, and the estimates of a and b, "

@@ -1,14 +1,14 @@
 """Maximum likelihood estimates with their uncertainty, a row for each data set."""
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, expit, ndtri
 
 from igmstan.arrays import Floats, Ints
 from igmstan.likelihood import log_coefficients, saturated_kernel
 from igmstan.maximum.newton import expand_log_kernel, inverse_form
-from igmstan.maximum.profile import expand_logits, profile_intervals
+from igmstan.maximum.profile import profile_intervals
 from igmstan.maximum.search import EDGES, INTERIOR, find_maxima
-from igmstan.parameters import PARAMETERS, natural_scale
+from igmstan.parameters import PARAMETERS, b_and_complement, natural_scale
 from igmstan.table import Table
 
 DEGREES_OF_FREEDOM = 2
@@ -29,17 +29,18 @@ def maximum_likelihood(
     estimates["b"][maxima.edge == 0] = np.nan
     estimates["c"][(maxima.edge == 0) | (maxima.edge == 1)] = np.nan
 
-    intervals = {} if level is None else profile_intervals(table, counts, n, maxima, level)
     hessian = expand_log_kernel(table, counts, n, maxima.point).hessian
+    slopes = _logit_slopes(maxima.point, table.epsilon)
+    variances = np.column_stack([inverse_form(hessian, slope) for slope in slopes])
+    logit_sd = np.sqrt(np.where(interior[:, None], variances, np.nan))
+    intervals = profile_intervals(table, counts, n, maxima, logit_sd, level) if level else {}
     columns: dict[str, np.ndarray] = {}
     for number, name in enumerate(PARAMETERS):
         estimate = columns[name] = estimates[name]
         if intervals:
             columns[f"{name}_lower"] = np.fmin(intervals[name][:, 0], estimate)
             columns[f"{name}_upper"] = np.fmax(intervals[name][:, 1], estimate)
-        slope = expand_logits(maxima.point, np.full(len(n), number), table.epsilon).gradient
-        logit_variance = np.where(interior, inverse_form(hessian, slope), np.nan)
-        columns[f"{name}_sd"] = np.sqrt(logit_variance) * estimate * (1 - estimate)
+        columns[f"{name}_sd"] = logit_sd[:, number] * estimate * (1 - estimate)
 
     g_squared = np.maximum(2 * (saturated_kernel(counts, n) - maxima.log_kernel), 0)
     return {
@@ -53,6 +54,15 @@ def maximum_likelihood(
         "logit_a": maxima.point[:, 0],
         "logit_c": maxima.point[:, 1],
     }
+
+
+def _logit_slopes(points: Floats, epsilon: float) -> list[Floats]:
+    """The gradients of logit a, logit b and logit c at each (logit a, logit c)."""
+    x, y = points.T
+    b, not_b = b_and_complement(x, y, epsilon)
+    of_b = np.column_stack([expit(x) * (expit(-y) - epsilon), expit(y) * expit(-y)])
+    of_a, of_c = (np.broadcast_to(unit, points.shape) for unit in np.eye(2))
+    return [of_a, of_b * (expit(-x) / (b * not_b))[:, None], of_c]
 
 
 def wald_interval(estimate: Floats, sd: Floats, level: float) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from igmstan.table import Table
 
 _LONGEST_STEP = 4.0
 _SHORTEST_STEP = 1e-10
-_MOST_STEPS = 300
+_MOST_STEPS = 3000
 
 
 class Expansion(NamedTuple):
@@ -23,7 +23,7 @@ class Expansion(NamedTuple):
     hessian: Floats
 
 
-def outer(u: Floats) -> Floats:
+def _outer(u: Floats) -> Floats:
     """The outer product of gradients with themselves, laid out like a Hessian."""
     return u[:, [0, 0, 1]] * u[:, [0, 1, 1]]
 
@@ -49,7 +49,7 @@ def expand_log_kernel(table: Table, counts: Ints, n: Ints, points: Floats) -> Ex
         log_kernel(counts, n, log_odds),
         np.einsum("pik,pk->pi", slopes, residual),
         np.einsum("pik,pk->pi", derivatives[:, [2, 1, 0], [0, 1, 2]], residual)
-        - np.einsum("pik,pk->pi", outer(slopes), information),
+        - np.einsum("pik,pk->pi", _outer(slopes), information),
     )
 
 

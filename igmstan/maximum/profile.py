@@ -1,123 +1,107 @@
 """Profile likelihood intervals: how far a, b and c range over the likelihood region.
 
-Each end is pushed outward against a logarithmic barrier, so it never leaves the region, and it
-runs off to infinity when the region touches an edge.
+An end is followed outward along the ridge that it starts on. The whole line just beyond it is then
+searched, since the region can have a second arm, and the end moves on if one is found.
 """
 
 import numpy as np
-from scipy.special import chdtri, expit
+from scipy.special import expit, ndtri
 
 from igmstan.arrays import Floats, Ints
-from igmstan.maximum.newton import Expansion, climb, expand_log_kernel, inverse_form, outer
+from igmstan.errors import AccuracyError
+from igmstan.maximum.levels import Lines, line_through
 from igmstan.maximum.search import Maxima
-from igmstan.parameters import PARAMETERS, b_and_complement
+from igmstan.parameters import PARAMETERS
 from igmstan.table import Table
 
-# The barrier stops this share of the drop short of the boundary; a straight line does the rest.
-_LAST_GAP = 0.01
-_MOST_STAGES = 20
-
-
-def expand_logits(points: Floats, parameter: Ints, epsilon: float) -> Expansion:
-    """The logit of a, b or c (`parameter` 0, 1 or 2) at each (logit a, logit c)."""
-    x, y = points.T
-    a, not_a, c, not_c = expit(x), expit(-x), expit(y), expit(-y)
-    b, not_b = b_and_complement(x, y, epsilon)
-    da, dc = a * not_a / (b * not_b), c * not_c
-    slope = np.column_stack([da * (not_c - epsilon), not_a * dc / (b * not_b)])
-    bend = np.column_stack([slope[:, 0] * (not_a - a), -da * dc, slope[:, 1] * (not_c - c)])
-    is_b = (parameter == 1)[:, None]
-    return Expansion(
-        np.choose(parameter, [x, np.log(b / not_b), y]),
-        np.where(is_b, slope, parameter[:, None] == [0, 2]),
-        is_b * (bend + (b - not_b)[:, None] * outer(slope)),
-    )
+# On the scale of the root of the deviance, which runs like a z-score.
+_TOLERANCE = 2e-4
+_MOST_STEPS, _MOST_ARMS = 200, 20
 
 
 def profile_intervals(
-    table: Table, counts: Ints, n: Ints, maxima: Maxima, level: float
+    table: Table, counts: Ints, n: Ints, maxima: Maxima, logit_sd: Floats, level: float
 ) -> dict[str, Floats]:
-    """(lower, upper) of each parameter. A region in several pieces gives the range of them all."""
-    drop = float(chdtri(1, 1 - level)) / 2
-    floor = maxima.log_kernel - drop
-    inside = (floor + 0.1 * drop)[:, None]
-    grid_owner, node = np.nonzero(maxima.node_values > inside)
-    peak_owner, slot = np.nonzero(maxima.peak_values > inside)
-    owner = np.concatenate([grid_owner, peak_owner])
-    points = np.concatenate([maxima.nodes[node], maxima.peaks[peak_owner, slot]])
+    """(lower, upper) of each parameter. A region in several pieces gives the range of them all.
 
-    intervals = {}
-    # b goes last: where its gradient vanishes, the ends of a and c are its only good starts.
-    for parameters in ([0, 2], [1]):
-        data_set, parameter, side = (
-            index.ravel() for index in np.meshgrid(range(len(n)), parameters, [-1, 1])
-        )
-        start = np.concatenate([_outermost(owner, points, p, table.epsilon) for p in parameters])
-        ends, reached = _push(
-            table, counts[data_set], n[data_set], floor[data_set], drop, start, parameter, side
-        )
-        for number in parameters:
-            intervals[PARAMETERS[number]] = ends[parameter == number].reshape(-1, 2)
-        owner, points = np.concatenate([owner, data_set]), np.concatenate([points, reached])
-    return intervals
+    `logit_sd`, by data set and parameter, only sets the first step, and may be NaN.
+    """
+    z = float(ndtri((1 + level) / 2))
+    data_set, parameter, upper = np.indices((len(n), len(PARAMETERS), 2)).reshape(3, -1)
+    side, top = 2 * upper - 1, maxima.log_kernel[data_set]
+    lines = Lines(table, counts[data_set], n[data_set], parameter)
 
-
-def _outermost(owner: Ints, points: Floats, parameter: int, epsilon: float) -> Floats:
-    """Each data set's points with the lowest and then the highest value of a parameter."""
-    x, y = points.T
-    value = (
-        np.divide(*b_and_complement(x, y, epsilon)) if parameter == 1 else (x, y)[parameter // 2]
+    # Every piece of the region holds a peak, so start from the outermost peak inside it.
+    logits, alongs = line_through(maxima.peaks[data_set], parameter[:, None], table.epsilon)
+    roots = _root_deviance(top[:, None], maxima.peak_values[data_set])
+    outermost = np.where(roots < z, side[:, None] * logits, -np.inf).argmax(axis=1)
+    logit, along, root = (
+        values[np.arange(len(top)), outermost] for values in (logits, alongs, roots)
     )
-    order = np.lexsort((value, owner))
-    last = np.cumsum(np.bincount(owner)) - 1
-    first = np.concatenate([[0], last[:-1] + 1])
-    return np.asarray(points[order[np.column_stack([first, last]).ravel()]])
+    step = np.fmin(z * logit_sd[data_set, parameter], 1)
+
+    going = np.arange(len(top))
+    for _ in range(_MOST_ARMS):
+        start = (logit[going], along[going], root[going], step[going])
+        logit[going] = _follow(lines[going], top[going], side[going], z, *start)
+        going = going[np.isfinite(logit[going])]
+        if going.size:
+            along[going], heights = lines[going].highest_peak(logit[going])
+            root[going] = _root_deviance(top[going], heights)
+            going = going[root[going] < z - 10 * _TOLERANCE]
+        if not going.size:
+            return dict(zip(PARAMETERS, expit(logit).reshape(-1, 3, 2).swapaxes(0, 1), strict=True))
+    raise AccuracyError("A profile interval could not be found.")
 
 
-def _push(
-    table: Table,
-    counts: Ints,
-    n: Ints,
-    floor: Floats,
-    drop: float,
-    start: Floats,
-    parameter: Ints,
+def _root_deviance(top: Floats, log_kernel: Floats) -> Floats:
+    return np.sqrt(2 * np.maximum(top - log_kernel, 0))
+
+
+def _follow(
+    lines: Lines,
+    top: Floats,
     side: Ints,
-) -> tuple[Floats, Floats]:
-    """Return each end on the natural scale, and the last point on the way to it."""
-    points = start.copy()
-    edge = table.reach_a
-    active = np.arange(len(n))
-    likelihood = expand_log_kernel(table, counts, n, points)
-    target = expand_logits(points, parameter, table.epsilon)
-    standard_error = np.sqrt(inverse_form(likelihood.hessian, target.gradient))
-    force = 2 / np.clip(np.nan_to_num(standard_error, nan=1), 1e-6, 1)
+    z: float,
+    logit: Floats,
+    along: Floats,
+    root: Floats,
+    step: Floats,
+) -> Floats:
+    """From inside the region to its boundary; infinite where the region reaches an edge."""
+    inside, inside_root = side * logit, root
+    outside, outside_root = np.full_like(top, np.inf), np.full_like(top, np.inf)
+    ends, rows = np.empty_like(top), np.arange(len(top))
+    trial = inside + step
+    for number in range(_MOST_STEPS):
+        peak, height = lines[rows].nearest_peak(side[rows] * trial, along)
+        root = _root_deviance(top[rows], height)
+        within, moved, rise = root < z, trial - inside, root - inside_root
+        inside, inside_root = np.where(within, [trial, root], [inside, inside_root])
+        outside, outside_root = np.where(within, [outside, outside_root], [trial, root])
+        along = np.where(within, peak, along)
 
-    def barrier(at: Floats, chosen: Ints) -> Expansion:
-        rows = active[chosen]
-        at = np.clip(at, -4 * edge, 4 * edge)
-        likelihood = expand_log_kernel(table, counts[rows], n[rows], at)
-        target = expand_logits(at, parameter[rows], table.epsilon)
-        gap = likelihood.value - floor[rows]
-        safe_gap = np.where(gap > 0, gap, 1)[:, None]
-        pull = (side[rows] * force[rows])[:, None]
-        slope = likelihood.gradient / safe_gap
-        return Expansion(
-            np.where(gap > 0, pull[:, 0] * target.value + np.log(safe_gap[:, 0]), -np.inf),
-            (pull * target.gradient + slope) * (side[rows] * target.value < edge)[:, None],
-            pull * target.hessian + likelihood.hessian / safe_gap - outer(slope),
+        # Until the boundary is bracketed, aim a little past it; then by secants, kept off the ends.
+        bracketed = np.isfinite(outside)
+        width = np.where(bracketed, outside - inside, 0)
+        share = (z - inside_root) / (outside_root - inside_root)
+        struggling = number > 5
+        margin = 0.5 if struggling and number % 2 else 1e-3
+        ahead = moved * np.clip(
+            1.05 * (z - root) / np.maximum(rise, 1e-9), 2 if struggling else 1e-3, 4
         )
-
-    ends = np.empty(len(n))
-    for _ in range(_MOST_STAGES):
-        points[active] = np.clip(climb(barrier, points[active], 0.02)[0], -4 * edge, 4 * edge)
-        likelihood = expand_log_kernel(table, counts[active], n[active], points[active])
-        target = expand_logits(points[active], parameter[active], table.epsilon)
-        gap = likelihood.value - floor[active]
-        ends[active] = target.value + side[active] / force[active]
-        going = (gap > 1.5 * _LAST_GAP * drop) & (side[active] * target.value < edge)
-        active = active[going]
-        if not active.size:
-            break
-        force[active] *= np.minimum(gap[going] / (_LAST_GAP * drop), 10)
-    return np.where(side * ends >= edge, side > 0, expit(ends)), points
+        at_edge = inside >= lines.table.reach_a
+        done = (
+            at_edge
+            | (np.abs(root - z) < _TOLERANCE)
+            | (bracketed & (width < 1e-13 + 1e-7 * step[rows]))
+        )
+        crossing = np.where(bracketed, inside + share * width, inside)
+        ends[rows[done]] = np.where(at_edge, np.inf, crossing)[done]
+        trial = inside + np.where(bracketed, np.clip(share, margin, 1 - margin) * width, ahead)
+        state = np.array([inside, inside_root, outside, outside_root, along, trial])[:, ~done]
+        inside, inside_root, outside, outside_root, along, trial = state
+        rows = rows[~done]
+        if not rows.size:
+            return side * ends
+    raise AccuracyError("A profile interval could not be found.")

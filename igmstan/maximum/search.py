@@ -23,7 +23,7 @@ _FAR = FAR_LOGIT / 2
 
 @dataclass(frozen=True)
 class Maxima:
-    """Each data set's maximum, and every point that the search looked at.
+    """Each data set's maximum, and the other peaks that the search found.
 
     Attributes:
         point: (logit a, logit c); a maximum on an edge is a point far out in its direction.
@@ -31,7 +31,6 @@ class Maxima:
         edge: its position in EDGES, or INTERIOR.
         tied: whether a distant point fits equally well.
         peaks, peak_values: the local maxima (data sets × starts), padded with −∞.
-        nodes, node_values: the grid, and each data set's log kernel on it.
     """
 
     point: Floats
@@ -40,8 +39,6 @@ class Maxima:
     tied: Bools
     peaks: Floats
     peak_values: Floats
-    nodes: Floats
-    node_values: Floats
 
 
 @lru_cache(maxsize=8)
@@ -88,7 +85,7 @@ def find_maxima(table: Table, counts: Ints, n: Ints, resolution: float) -> Maxim
     apart[(edge == 0) | (edge == 1), :, 1] = False
     tied = (apart.any(axis=2) & (peak_values >= as_good_as)).any(axis=1)
     value = np.maximum(value, limit_values.max(axis=1))
-    return Maxima(point, value, edge, tied, peaks, peak_values, nodes, node_values)
+    return Maxima(point, value, edge, tied, peaks, peak_values)
 
 
 def _best_local_maxima(values: Floats) -> tuple[Ints, Ints, Ints]:

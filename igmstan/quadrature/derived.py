@@ -80,12 +80,13 @@ class _Solver:
         low, high = mean - 2 * sd / np.sqrt(probability), mean + 2 * sd / np.sqrt(1 - probability)
         at, active = mean + score * sd, np.arange(len(mean))
         answer, slope = np.empty_like(mean), np.empty_like(mean)
-        for _ in range(_MOST_STEPS):
+        for number in range(_MOST_STEPS):
             cumulative, density = self.distribution(at)
             z = ndtri(cumulative)
             low, high = np.where(z < score, at, low), np.where(z < score, high, at)
             at = at + (score - z) * np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * density)
-            bracketed = (at >= low) & (at <= high)
+            # Newton can cycle on a distribution with steps, so later it alternates with bisection.
+            bracketed = (at >= low) & (at <= high) & (number < 6 or number % 2 == 0)
             at = np.where(bracketed, at, (low + high) / 2)
             answer[active], slope[active] = at, density
             going = ~(bracketed & (np.abs(score - z) < 0.01)) & (high - low > 1e-4 * sd[active])

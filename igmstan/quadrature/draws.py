@@ -21,19 +21,19 @@ def draw_logits(integral: Integral, size: int, random: np.random.Generator) -> F
     yy = np.gradient(slopes[1], axis=2, edge_order=2)
     bends = np.clip(np.stack([xx, xy, yy]).reshape(3, -1), -_SHARPEST, _SHARPEST)
     tilt = np.clip(np.reshape(slopes, (2, -1)), -12, 12)
-    tilt[np.abs(tilt) < 1e-8] = 1e-8
+    tilt[np.abs(tilt) < 1e-5] = 1e-5
     ceiling = (np.maximum(bends[0], 0) + 2 * np.abs(bends[1]) + np.maximum(bends[2], 0)) / 8
     weight = integral.mass.ravel() * (np.sinh(tilt / 2) / tilt).prod(axis=0) * np.exp(ceiling)
-    cumulative = np.cumsum(weight)
+    cumulative, rise = np.cumsum(weight), np.expm1(tilt)
 
     accepted, wanted = [], size
     while wanted > 0:
-        uniform = random.random((4, int(1.3 * wanted) + 20))
+        uniform = random.random((4, int(1.15 * wanted) + 20))
         node = np.searchsorted(cumulative, uniform[0] * cumulative[-1])
-        offset = np.log1p(uniform[1:3] * np.expm1(tilt[:, node])) / tilt[:, node] - 0.5
+        offset = np.log(1 + uniform[1:3] * rise.take(node, axis=1)) / tilt.take(node, axis=1) - 0.5
         dx, dy = offset
-        xx, xy, yy = bends[:, node]
-        kept = np.log1p(-uniform[3]) < (xx * dx**2 + yy * dy**2) / 2 + xy * dx * dy - ceiling[node]
+        xx, xy, yy = bends.take(node, axis=1)
+        kept = np.log(1 - uniform[3]) < (xx * dx**2 + yy * dy**2) / 2 + xy * dx * dy - ceiling[node]
         block, *within = np.unravel_index(node, integral.mass.shape)
         position = SIDE * integral.lattice.block[block] + (np.array(within) + 0.5 + offset).T
         accepted.append(position[kept])

@@ -46,7 +46,8 @@ def axis_summary(integral: Integral, axis: int, probabilities: Floats) -> tuple[
     quantiles = expit(warp(position[part] + inside / _PARTS, level[:, None])[0])
 
     logit, width = warp(position, level[owner])
-    log_density = log_mass + np.log(np.cosh(logit / 2) ** 2 / width)
+    odds = np.exp(logit)
+    log_density = log_mass + np.log((odds + 2 + 1 / odds) / width)
     trusted = log_mass > np.maximum.reduceat(log_mass, starts)[owner] - _TRUSTED_DEPTH
     candidates = np.where(trusted, log_density, -np.inf)
     peaks = np.flatnonzero(candidates == np.maximum.reduceat(candidates, starts)[owner])

@@ -54,6 +54,9 @@ class Posterior:
         """Where the density is highest, from the best node of each of several distant areas."""
         from scipy.optimize import minimize
 
+        def depth(at: Floats) -> float:
+            return -float(self._log_density(*np.clip(at, -150, 150)[:, None])[0])
+
         x, y, log_density = self._at_nodes(self.integral)
         nodes, peaks = np.column_stack([x, y]), []
         step = np.sqrt(np.cov(nodes.T, aweights=self.integral.mass.ravel(), ddof=0).diagonal())
@@ -61,14 +64,7 @@ class Posterior:
             start = nodes[log_density.argmax()]
             simplex = start + np.vstack([[0, 0], np.diag(step / 10)])
             options: Any = {"initial_simplex": simplex, "xatol": 1e-5, "fatol": 1e-9}
-            peaks.append(
-                minimize(
-                    lambda at: -float(self._log_density(*np.clip(at, -150, 150)[:, None])[0]),
-                    start,
-                    method="Nelder-Mead",
-                    options=options,
-                )
-            )
+            peaks.append(minimize(depth, start, method="Nelder-Mead", options=options))
             log_density[(np.abs(nodes - start) < step).all(axis=1)] = -np.inf
         best_x, best_y = min(peaks, key=lambda peak: peak.fun).x
         return float(expit(best_x)), float(self.surface.domain.second(best_x, best_y)[0])

@@ -12,7 +12,7 @@ from igmstan.quadrature.derived import cell_spans, derived_quantiles
 from igmstan.quadrature.integrate import Integral, integrate
 from igmstan.quadrature.lattice import SMOOTH
 from igmstan.quadrature.marginals import axis_summary
-from igmstan.quadrature.surface import Surface, distinct_blocks
+from igmstan.quadrature.surface import Surface, distinct_blocks, node_logits
 
 # Promised for means, interval ends and modes: the smaller of the two.
 SHARE_OF_SD, ABSOLUTE_ERROR = 0.02, 1e-3
@@ -61,7 +61,7 @@ def _summaries(
 ) -> tuple[Summaries, Bools]:
     lattice = integral.lattice
     _, example, place = distinct_blocks(lattice.block_level, lattice.block)
-    logits = lattice.logits[example]
+    logits = node_logits(lattice.block_level[example], lattice.block[example])[0]
     second, complement = surface.domain.second(logits[:, 0, :, None], logits[:, 1, None, :])
     second_logit = np.log(second / complement)
 

@@ -13,17 +13,19 @@ SIDE = 8
 FIRST_BLOCKS = 10
 FINEST_LEVEL = 20
 _HALF_WIDTH = 5.0
+_CELL_AT_LEVEL = 2 * _HALF_WIDTH / (FIRST_BLOCKS * SIDE) / 2.0 ** np.arange(FINEST_LEVEL + 1)
 _REMEMBERED_BLOCKS = 8000
 
 
 def warp(position: Floats, level: Ints) -> tuple[Floats, Floats]:
     """The logit at a position counted in cells along an axis, and the cell's width there.
 
-    Cells widen outward, so the first lattice reaches logits of ±148 in 80 cells.
+    The logit is 2 sinh(u) for evenly spaced u, so the first lattice reaches logits of ±148 in 80 cells.
     """
-    cell = np.ldexp(2 * _HALF_WIDTH / (FIRST_BLOCKS * SIDE), -level)
-    u = position * cell - _HALF_WIDTH
-    return 2 * np.sinh(u), 2 * np.cosh(u) * cell
+    cell = _CELL_AT_LEVEL[level]
+    growth = np.exp(position * cell - _HALF_WIDTH)
+    decay = 1 / growth
+    return growth - decay, (growth + decay) * cell
 
 
 def node_logits(level: Ints, block: Ints) -> tuple[Floats, Floats]:

@@ -163,7 +163,7 @@ def _collect(
         ends.append(len(flat))
         if ends[-1] > MAX_CELLS:
             raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
-    lengths: Ints = np.diff(np.array([0, *ends], dtype=np.int64))
+    lengths = np.diff([0, *ends]).astype(np.int64)
     code, texts = distinct_texts(*pd.factorize(np.array(flat, dtype=object)))
     if any("\0" in text for text in texts):
         raise InputError(f"{path} holds NUL characters, so it is damaged or is not a text file.")

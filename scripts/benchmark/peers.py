@@ -1,0 +1,151 @@
+"""The peers, with the same model and priors, as a competent user would write them.
+
+Each function prepares a peer (building is not timed) and returns `fit(seed)`, which gives draws by
+chain. All run 4 chains on the CPUs that igmstan gets.
+"""
+
+import subprocess
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from igmstan import Selections
+from igmstan.backend.build import build
+from igmstan.backend.programs import load_program
+from igmstan.backend.run import Sampling, sample
+from igmstan.cpus import available_cpus
+
+Peer = Callable[[int], dict[str, np.ndarray]]
+WATCHED = ("a0", "b0", "sigma_a", "sigma_c")
+CHAINS = 4
+
+_JAGS_LIKELIHOOD = """
+  for (j in 1:J) {
+    b[j] <- 0.9 * a[j] + c[j] * (1 - a[j])
+    x[j,1] <- 0.9
+    x[j,2] <- c[j]
+    x[j,3] <- 0.9 * a[j] / b[j]
+    x[j,4] <- 0.1 * a[j] / (1 - b[j])
+    for (i in 1:4) {
+      m[j,i] <- (x[j,i] + y[j,i]) / 2
+      gain[j,i] <- (x[j,i] * log(x[j,i] / m[j,i]) + y[j,i] * log(y[j,i] / m[j,i])
+        + (1 - x[j,i]) * log((1 - x[j,i]) / (1 - m[j,i]))
+        + (1 - y[j,i]) * log((1 - y[j,i]) / (1 - m[j,i])))
+      counts[j,i] ~ dbin(ilogit(-2.37 + 9.06 * gain[j,i] / total[j]), n[j])
+    }
+    y[j,1] <- b[j]
+    y[j,2] <- b[j]
+    y[j,3] <- a[j]
+    y[j,4] <- a[j]
+    total[j] <- sum(gain[j,])
+  }
+  a0 ~ dbeta(1, 2)
+  c0 ~ dunif(0, 1)
+  b0 <- 0.9 * a0 + c0 * (1 - a0)
+"""
+_JAGS_HIERARCHY = """
+  sigma_a ~ dnorm(0, 1) T(0,)
+  sigma_c ~ dnorm(0, 1) T(0,)
+  for (j in 1:J) {
+    logit_a[j] ~ dnorm(logit(a0), 1 / sigma_a^2)
+    logit_c[j] ~ dnorm(logit(c0), 1 / sigma_c^2)
+    a[j] <- ilogit(logit_a[j])
+    c[j] <- ilogit(logit_c[j])
+  }
+"""
+
+
+def jags(data: Selections, draws: int = 5000) -> Peer:
+    """Centred, with 1,000 iterations of burn-in. One condition gets the pooled model."""
+    pooled = len(data) == 1
+    rest = "a[1] <- a0\nc[1] <- c0" if pooled else _JAGS_HIERARCHY
+    watched = WATCHED[:2] if pooled else WATCHED
+    counts, n = (",".join(map(str, values)) for values in (data.counts.T.ravel(), data.n))
+
+    def chain(folder: Path, number: int, seed: int) -> np.ndarray:
+        start = np.random.default_rng([seed, number]).uniform(0.15, 0.5, 2)
+        (folder / f"{number}.R").write_text(
+            f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {CHAINS * seed + number}\n'
+            f"a0 <- {start[0]}\nc0 <- {start[1]}\n"
+        )
+        monitors = "".join(f"monitor {name}\n" for name in watched)
+        (folder / f"{number}.cmd").write_text(
+            f"model in model.bug\ndata in data.R\ncompile, nchains(1)\nparameters in {number}.R\n"
+            f"initialize\nupdate 1000\n{monitors}update {draws}\ncoda *, stem(out{number})\n"
+        )
+        subprocess.run(["jags", f"{number}.cmd"], cwd=folder, check=True, capture_output=True)
+        values = pd.read_csv(folder / f"out{number}chain1.txt", sep=r"\s+", header=None)[1]
+        return values.to_numpy().reshape(len(watched), draws)
+
+    def fit(seed: int) -> dict[str, np.ndarray]:
+        with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(available_cpus()) as pool:
+            folder = Path(name)
+            (folder / "model.bug").write_text(f"model {{{_JAGS_LIKELIHOOD}{rest}\n}}")
+            (folder / "data.R").write_text(
+                f"J <- {len(data)}\nn <- c({n})\n"
+                f"counts <- structure(c({counts}), .Dim = c({len(data)}, 4))\n"
+            )
+            chains = list(pool.map(lambda number: chain(folder, number, seed), range(CHAINS)))
+        return dict(zip(watched, np.swapaxes(chains, 0, 1), strict=True))
+
+    return fit
+
+
+def nutpie_model(data: Selections) -> Any:
+    """Non-centred and vectorised, compiled once. One condition gets the pooled model."""
+    import nutpie
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    def entropy(p: Any) -> Any:
+        return -p * pt.log(p) - (1 - p) * pt.log1p(-p)
+
+    with pm.Model() as model:
+        a0, c0 = pm.Beta("a0", 1, 2), pm.Uniform("c0", 0, 1)
+        pm.Deterministic("b0", 0.9 * a0 + c0 * (1 - a0))
+        a, c = a0[None], c0[None]
+        if len(data) > 1:
+            a, c = (
+                pt.sigmoid(
+                    pm.math.logit(centre)
+                    + pm.HalfNormal(f"sigma_{name}", 1) * pm.Normal(f"z_{name}", shape=len(data))
+                )
+                for name, centre in (("a", a0), ("c", c0))
+            )
+        b = 0.9 * a + c * (1 - a)
+        sides = [(0.9, b), (c, b), (0.9 * a / b, a), (0.1 * a / (1 - b), a)]
+        gain = pt.stack([entropy((x + y) / 2) - (entropy(x) + entropy(y)) / 2 for x, y in sides], 1)
+        log_odds = -2.37 + 9.06 * gain / gain.sum(axis=1, keepdims=True)
+        counts, n = data.counts.copy(), data.n[:, None].copy()
+        if len(data) == 1:
+            counts, n = pm.Data("counts", counts), pm.Data("n", n)
+        pm.Binomial("k", n=n, logit_p=log_odds, observed=counts)
+    return nutpie.compile_pymc_model(model)
+
+
+def nutpie_peer(compiled: Any) -> Peer:
+    """nutpie's defaults."""
+    import nutpie
+
+    def fit(seed: int) -> dict[str, np.ndarray]:
+        trace = nutpie.sample(
+            compiled, chains=CHAINS, cores=available_cpus(), seed=seed, progress_bar=False
+        )
+        return {name: trace.posterior[name].values for name in WATCHED if name in trace.posterior}
+
+    return fit
+
+
+def plain_stan(data: Selections) -> Peer:
+    """CmdStan's default build and default sampler settings."""
+    program = load_program(Path(__file__).with_name("plain.stan"))
+    (executable,) = build(replace(program, stanc_flags=(), make_flags=()))
+    values = {"J": len(data), "n": data.n, "counts": data.counts}
+    settings = Sampling(CHAINS, 1000, 1000, 1, 0.8, "diag")
+    return lambda seed: sample(executable, values, settings, seed, WATCHED)

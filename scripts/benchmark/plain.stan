@@ -1,0 +1,40 @@
+// The peer "plain Stan": the textbook formula, non-centred, in a loop over conditions.
+functions {
+  real entropy(real p) {
+    return -p * log(p) - (1 - p) * log1m(p);
+  }
+  real divergence(real x, real y) {
+    return entropy((x + y) / 2) - (entropy(x) + entropy(y)) / 2;
+  }
+}
+data {
+  int J;
+  array[J] int n;
+  array[J, 4] int counts;
+}
+parameters {
+  real<lower=0, upper=1> a0;
+  real<lower=0, upper=1> c0;
+  real<lower=0> sigma_a;
+  real<lower=0> sigma_c;
+  vector[J] z_a;
+  vector[J] z_c;
+}
+model {
+  a0 ~ beta(1, 2);
+  sigma_a ~ std_normal();
+  sigma_c ~ std_normal();
+  z_a ~ std_normal();
+  z_c ~ std_normal();
+  for (j in 1 : J) {
+    real a = inv_logit(logit(a0) + sigma_a * z_a[j]);
+    real c = inv_logit(logit(c0) + sigma_c * z_c[j]);
+    real b = 0.9 * a + c * (1 - a);
+    vector[4] gain = [divergence(0.9, b), divergence(c, b), divergence(0.9 * a / b, a),
+                      divergence(0.1 * a / (1 - b), a)]';
+    counts[j] ~ binomial_logit(n[j], -2.37 + 9.06 * gain / sum(gain));
+  }
+}
+generated quantities {
+  real b0 = 0.9 * a0 + c0 * (1 - a0);
+}

@@ -1,0 +1,91 @@
+"""Timings that have no peer."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import SIMULATED, distinct_datasets, our_ess_per_second, timed, timed_process
+
+import igmstan as igm
+from igmstan.resources import DATA_FOLDER
+
+_COMMAND = [sys.executable, "-m", "igmstan"]
+
+
+def moderators(ragni: igm.Selections) -> None:
+    for chosen in ([], ["content"]):
+        rate = np.median([our_ess_per_second(ragni, s, moderators=chosen)[0] for s in (1, 2, 3)])
+        print(f"99 conditions, moderators {chosen}: {rate:,.0f} ESS per second")
+
+
+def whole_analysis(ragni: igm.Selections) -> None:
+    steps = {}
+    steps["fit"], fit = timed(igm.fit_hierarchical, ragni, moderators=["content"], seed=1)
+    steps["fit without content"], plain = timed(igm.fit_hierarchical, ragni, seed=1)
+    steps["groups"], _ = timed(igm.compare_groups, ragni, "content", seed=1)
+    steps["LOO"], _ = timed(igm.compare_loo, {"content": fit, "plain": plain})
+    steps["checks"], _ = timed(igm.check_fit, fit)
+    with tempfile.TemporaryDirectory() as folder:
+        steps["report"], _ = timed(igm.write_report, fit, Path(folder, "report.html"))
+    each = ", ".join(f"{name} {seconds:.1f}" for name, seconds in steps.items())
+    print(f"{sum(steps.values()):.1f} s: {each}")
+
+
+def reading(_: igm.Selections) -> None:
+    random, rows = np.random.default_rng(1), 1_000_000
+    trials = pd.DataFrame(random.integers(2, size=(rows, 4)), columns=["p", "not_p", "q", "not_q"])
+    trials.insert(0, "condition", random.choice(["abstract", "everyday", "deontic"], rows))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trials.csv")
+        for title, table in {"": trials, ", each with its own id": trials.reset_index()}.items():
+            table.to_csv(path, index=False)
+            seconds = np.median([timed(igm.read_selections, path)[0] for _ in range(3)])
+            print(f"A million trial rows{title}: {seconds:.1f} s")
+
+
+def recovery(_: igm.Selections) -> None:
+    seconds, _ = timed_process([*_COMMAND, "study", "recovery", "--seed", "1"])
+    print(f"The paper's 12,500 data sets by both estimators, the whole process: {seconds:.1f} s")
+
+
+def workers(_: igm.Selections) -> None:
+    one = igm.read_selections(SIMULATED / "simulated_34.csv").to_frame()
+    table = pd.concat([one.assign(dataset=number) for number in range(80)])
+    seconds = []
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "long.csv"), index=False)
+        for count in ("1", "2"):
+            batch = ["batch", "long.csv", count, "--estimator", "hierarchical", "--seed", "1"]
+            seconds.append(timed_process([*_COMMAND, *batch, "--workers", count], cwd=folder)[0])
+    print(
+        f"80 hierarchical fits: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s; "
+        f"ratio {seconds[0] / seconds[1]:.2f}"
+    )
+
+
+def million(_: igm.Selections) -> None:
+    table = distinct_datasets(1_000_000).to_frame().rename(columns={"condition": "dataset"})
+    for size in (100_000, 1_000_000):
+        with tempfile.TemporaryDirectory() as folder:
+            columns = ["dataset", "n", "p", "not_p", "q", "not_q"]
+            table[:size].to_csv(Path(folder, "long.csv"), index=False, columns=columns)
+            batch = ["batch", "long.csv", "out", "--output", "table.parquet"]
+            seconds, peak = timed_process([*_COMMAND, *batch], cwd=folder)
+        print(f"{size:,} pooled data sets, collected: {seconds:.0f} s, {peak:.2f} GB", flush=True)
+
+
+def cold_start(_: igm.Selections) -> None:
+    """From an empty cache to the first result. Installing CmdStan is timed apart."""
+    install = "from igmstan.backend.install import install_toolchain; install_toolchain()"
+    for file in (DATA_FOLDER / "oaksford_chater_1994.csv", SIMULATED / "simulated_34.csv"):
+        with tempfile.TemporaryDirectory() as cache:
+            environment = {**os.environ, "IGMSTAN_CACHE": cache}
+            download, _ = timed_process([sys.executable, "-c", install], env=environment)
+            cold, peak = timed_process([*_COMMAND, "fit", str(file)], env=environment)
+            warm, _ = timed_process([*_COMMAND, "fit", str(file)], env=environment)
+        print(
+            f"{file.name}: install {download:.0f} s, first fit {cold:.0f} s in {peak:.1f} GB, next {warm:.1f} s"
+        )
