@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from igmstan.context import setting
 
+BAR_DELAY = 1
 _bars = ContextVar("bars", default=True)
 
 
@@ -38,5 +39,5 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[int], object]]:
     if not (_watched() and _bars.get()):
         yield lambda _: None
         return
-    with tqdm(desc=label, total=total, delay=1, leave=False) as bar:
+    with tqdm(desc=label, total=total, delay=BAR_DELAY, leave=False) as bar:
         yield bar.update

@@ -68,3 +68,35 @@ class GridPosterior:
         values, position = np.unique(self.values(name), return_inverse=True)
         mass = np.bincount(position.ravel(), self.mass.ravel())
         return np.interp(levels, np.cumsum(mass) - mass / 2, values)
+
+
+def log_jeffreys(a, c, step=1e-6):
+    """Log of the root of the determinant of Fisher's information in (a, c), at epsilon = 0.1."""
+    theta = probabilities(a, c)
+    da = (probabilities(a + step, c) - probabilities(a - step, c)) / (2 * step)
+    dc = (probabilities(a, c + step) - probabilities(a, c - step)) / (2 * step)
+    aa, ac, cc = ((x / (theta * (1 - theta))).sum(axis=-1) for x in (da * da, da * dc, dc * dc))
+    return 0.5 * np.log(aa * cc - ac**2)
+
+
+class GridHierarchy:
+    """Each condition's likelihood given a population, by brute force on one wide grid of logits."""
+
+    def __init__(self, counts, n):
+        self.logits = np.arange(-9, 7, 0.04) + 0.013
+        a, c = expit(self.logits)[:, None], expit(self.logits)[None, :]
+        self.tables = [
+            np.exp(log_likelihood(k, size, a, c)) for k, size in zip(counts, n, strict=True)
+        ]
+
+    def log_lik(self, mean_a, mean_c, sigma_a, sigma_c):
+        """The means are by draw and condition, and so is the result."""
+
+        def weights(mean, sigma):
+            log = -0.5 * ((self.logits - mean[:, None]) / sigma[:, None]) ** 2
+            return np.exp(log - logsumexp(log, axis=1, keepdims=True))
+
+        return np.log([
+            ((weights(mean_a[:, j], sigma_a) @ table) * weights(mean_c[:, j], sigma_c)).sum(axis=1)
+            for j, table in enumerate(self.tables)
+        ]).T  # fmt: skip

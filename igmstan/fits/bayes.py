@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from igmstan.arrays import Floats
@@ -63,16 +64,17 @@ class BayesFit(PosteriorFit):
         return [region.outlines for region in self.regions().values()]
 
     @cached_property
-    def prior_draws(self) -> dict[str, Floats]:
-        """Draws of a, b and c from the prior."""
+    def prior_histograms(self) -> dict[str, Floats]:
+        """The prior density of a, b and c, in 40 equal bins from 0 to 1."""
         integral = prior_alone(self.epsilon, self.prior).integral
-        logit_a, logit_c = draw_logits(integral, 50_000, random_stream(self.seed, "prior")).T
-        return natural_scale(logit_a, logit_c, self.epsilon)
+        logit_a, logit_c = draw_logits(integral, 200_000, random_stream(self.seed, "prior")).T
+        draws = natural_scale(logit_a, logit_c, self.epsilon)
+        return {name: np.histogram(v, 40, (0, 1), density=True)[0] for name, v in draws.items()}
 
     def _saved_results(self) -> dict[str, object]:
         return super()._saved_results() | {
             "outlines": self.outlines,
-            "prior_draws": self.prior_draws,
+            "prior_histograms": self.prior_histograms,
         }
 
     def joint_mode(self) -> tuple[float, float]:

@@ -157,7 +157,10 @@ class HierarchicalFit(PosteriorFit):
         if not self.population.design.terms:
             return {}
         levels = self.levels().drop("c", level="parameter")
-        return {"At each level": format_table(levels), "Contrasts": format_table(self.contrasts())}
+        return {
+            "At each level": format_table(levels),
+            "Contrasts (medians)": format_table(self.contrasts()),
+        }
 
     def facts(self) -> list[str]:
         scale = self.settings["sigma_scale"]

@@ -76,22 +76,21 @@ def prior_and_posterior(fit: Fit, parameter: str | None = None, *, ax: Axes | No
     """What the data changed, for one parameter of the summary; by default the first."""
     fit = with_draws(fit)
     name = _parameter(fit, parameter)
-    prior, posterior = _prior_draws(fit)[name], fit.draws()[name].to_numpy()
-    is_probability = not name.startswith(("sigma", "beta"))
-    span = (0, 1) if is_probability else np.quantile(prior, [0.001, 0.999])
+    posterior, (density, edges) = fit.draws()[name].to_numpy(), _prior_histogram(fit, name)
     ax = axes_or_new(ax)
     after = ax.stairs(*np.histogram(posterior, 30, density=True), fill=True, color=COLOURS[5])
-    density, edges = np.histogram(prior, np.linspace(span[0], span[1], 41), density=True)
     (before,) = ax.plot((edges[1:] + edges[:-1]) / 2, density, "--", color=GREY)
     add_legend(ax, [before, after], ["Prior", "Posterior"])
     ax.set(xlabel=axis_label(name), ylabel="Density")
     return ax
 
 
-def _prior_draws(fit: PosteriorFit) -> dict[str, Floats]:
-    if isinstance(fit, HierarchicalFit):
-        design, scale = fit.population.design, fit.settings["sigma_scale"]
-        population = draw_from_prior(design, scale, _PRIOR_DRAWS, random_stream(fit.seed, "prior"))
-        return population.named(fit.epsilon)
-    assert isinstance(fit, BayesFit)
-    return fit.prior_draws
+def _prior_histogram(fit: PosteriorFit, name: str) -> tuple[Floats, Floats]:
+    if isinstance(fit, BayesFit):
+        density = fit.prior_histograms[name]
+        return density, np.linspace(0, 1, len(density) + 1)
+    assert isinstance(fit, HierarchicalFit)
+    design, scale = fit.population.design, fit.settings["sigma_scale"]
+    population = draw_from_prior(design, scale, _PRIOR_DRAWS, random_stream(fit.seed, "prior"))
+    draws = population.named(fit.epsilon)[name]
+    return np.histogram(draws, 40, density=True)

@@ -63,7 +63,7 @@ def pooled(_: igm.Selections) -> None:
     fitters = {
         "exact": lambda data: igm.fit_bayes(data, method="exact", seed=1),
         "nutpie": lambda data: peers.nutpie_peer(
-            compiled.with_data(counts=data.counts.copy(), n=data.n[:, None].copy())
+            compiled.with_data(k_data=data.counts[0].astype("int32"), n=data.n[0].astype("int32"))
         )(1),
         "JAGS": lambda data: peers.jags(data, draws=1000)(1),
         "NUTS": lambda data: igm.fit_bayes(data, seed=1),

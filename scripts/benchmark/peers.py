@@ -124,7 +124,7 @@ def nutpie_model(data: Selections) -> Any:
         log_odds = -2.37 + 9.06 * gain / gain.sum(axis=1, keepdims=True)
         counts, n = data.counts.copy(), data.n[:, None].copy()
         if len(data) == 1:
-            counts, n = pm.Data("counts", counts), pm.Data("n", n)
+            log_odds, counts, n = log_odds[0], pm.Data("k_data", counts[0]), pm.Data("n", n[0, 0])
         pm.Binomial("k", n=n, logit_p=log_odds, observed=counts)
     return nutpie.compile_pymc_model(model)
 

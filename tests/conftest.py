@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from helpers import SHARED
+from hypothesis import settings
+
+import igmstan as igm
+from igmstan.backend.build import build
+from igmstan.backend.programs import PROGRAMS
+
+os.environ["MPLBACKEND"] = "Agg"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def programs():
+    """Without a CmdStan this raises, so every test fails and none is skipped."""
+    return dict(zip((program.name for program in PROGRAMS), build(*PROGRAMS), strict=True))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not SHARED.is_dir():
+        pytest.skip("the real data files are not beside the checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def paper():
+    return igm.load_dataset("oaksford_chater_1994")
+
+
+@pytest.fixture(scope="session")
+def example():
+    return igm.load_dataset("simulated_counts")
+
+
+@pytest.fixture(scope="session")
+def fits(paper, example):
+    return {
+        "mle": igm.fit_mle(paper, seed=1),
+        "nuts": igm.fit_bayes(paper, seed=1),
+        "exact": igm.fit_bayes(paper, method="exact", seed=1),
+        "hierarchical": igm.fit_hierarchical(example, seed=1),
+        "moderated": igm.fit_hierarchical(example, moderators="content", seed=1),
+    }

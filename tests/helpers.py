@@ -1,0 +1,76 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import twin
+from scipy.special import expit, logit
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+CARDS = ["p", "not_p", "q", "not_q"]
+IGMSTAN = [sys.executable, "-m", "igmstan"]
+
+
+def reference(name):
+    return pd.read_csv(Path(__file__).with_name("reference") / f"{name}.csv")
+
+
+def cases(name):
+    return {row["case"]: row for _, row in reference(name).iterrows()}
+
+
+def counts_of(row):
+    return row[CARDS].to_numpy(int), int(row["n"])
+
+
+def environment(**changes):
+    return {**os.environ, **{name: str(value) for name, value in changes.items()}}
+
+
+def run(*command, cwd=None, **variables):
+    return subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        env=environment(**variables),
+        capture_output=True,
+        text=True,
+    )
+
+
+def wait_for(condition, seconds=180):
+    end = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < end, "waited too long"
+        time.sleep(0.02)
+    return found
+
+
+def run_cmdstan(executable, folder, data, arguments):
+    """A built program under plain CmdStan, from a JSON file."""
+    (folder / "data.json").write_text(json.dumps(data, default=np.ndarray.tolist))
+    files = "data file=data.json output file=out.csv sig_figs=17 random seed=1"
+    result = run(executable.path, *files.split(), *arguments.split(), cwd=folder)
+    if result.returncode:
+        raise RuntimeError(result.stdout + result.stderr)
+    return pd.read_csv(folder / "out.csv", comment="#")
+
+
+def simulate_population(n, logit_a, logit_c, sigmas, random):
+    """A table of counts, from the twin."""
+    n = np.asarray(n)
+    a, c = (
+        expit(random.normal(m, s, len(n))) for m, s in zip((logit_a, logit_c), sigmas, strict=True)
+    )
+    counts = random.binomial(n[:, None], twin.probabilities(a, c))
+    return pd.DataFrame(counts, columns=CARDS).assign(n=n)
+
+
+def long_table(datasets, conditions, seed=1):
+    random = np.random.default_rng(seed)
+    table = simulate_population([30] * datasets * conditions, logit(0.3), -1.7, (0.3, 0.4), random)
+    return table.assign(dataset=np.repeat([f"set {i}" for i in range(datasets)], conditions))
