@@ -122,7 +122,9 @@ def test_priors_from_moments_and_fits(fits):
     assert (earlier.mean(), earlier.std()) == pytest.approx((0.25773, 0.00842), abs=1e-5)
     new = fits["hierarchical"].new_condition(10)
     wide = stats.beta(*igm.BetaPrior.from_fit(fits["hierarchical"]).c)
-    assert (wide.mean(), wide.std()) == pytest.approx((new.c.mean(), new.c.std()), abs=0.01)
+    assert (wide.mean(), wide.std()) == pytest.approx(
+        (new.c.values.mean(), new.c.values.std()), abs=0.01
+    )
     with pytest.raises(igm.InputError, match="edge"):
         igm.BetaPrior.from_fit(igm.fit_mle([12, 4, 18, 1], 20, seed=1))
 

@@ -43,7 +43,8 @@ def test_summary_text_and_replicates(fits, kind):
     for text in (repr(fit), fit._repr_html_()):
         assert f"{fit.summary().iloc[0, 0]:.3f}" in text
     replicated = fit.predictive()
-    assert replicated.dims == ("draw", "condition", "card") and len(replicated) == 4000
+    assert replicated.dims == ("draw", "condition", "card")
+    assert len(replicated) == (4000 if kind == "mle" else len(fit.draws()))
     assert replicated.equals(fit.predictive()) and not replicated.equals(fit.predictive(seed=2))
     shares = replicated.sum("condition").mean("draw") / fit.data.n.sum()
     assert shares.values == pytest.approx(fit.data.counts.sum(axis=0) / fit.data.n.sum(), abs=0.03)

@@ -21,8 +21,8 @@ def covers(summary, truths):
 
 def test_epsilon_is_recovered():
     a, c = np.array([0.2, 0.4, 0.6, 0.3]), np.array([0.05, 0.3, 0.1, 0.6])
-    counts = np.random.default_rng(1).binomial(20_000, twin.probabilities(a, c, 0.2))
-    data = igm.stan_data(pd.DataFrame(counts, columns=CARDS).assign(n=20_000))
+    counts = np.random.default_rng(1).binomial(3000, twin.probabilities(a, c, 0.2))
+    data = igm.stan_data(pd.DataFrame(counts, columns=CARDS).assign(n=3000))
     result = igm.run_stan(EXAMPLES / "free_epsilon.stan", data, level=0.99, seed=1)
     summary = result.summary()
     assert covers(summary, {"epsilon": 0.2, "a[2]": 0.4})

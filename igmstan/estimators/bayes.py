@@ -143,13 +143,13 @@ def fit_bayes(
 
 
 def _rival_mode_flags(posterior: Posterior, result: dict[str, Floats]) -> list[str]:
-    """Each marginal can peak at a different mode, and the two together are then nowhere."""
-    a, b, c, a_sd, b_sd = (result[name][0] for name in (*PARAMETERS, "a_sd", "b_sd"))
-    if min(a, c, 1 - a, 1 - c) < 1e-9 or posterior.density(a, b) * a_sd * b_sd > 1e-4:
+    """With rival modes the mean lies between them, where the posterior is not."""
+    density = posterior.density(result["a_mean"], result["b_mean"])
+    if (density * result["a_sd"] * result["b_sd"])[0] > 1e-3:
         return []
     return [
-        "The posterior has several modes or a sharply curved ridge, and the estimates of a and b, "
-        "taken together, are not a plausible pair. Report regions(), not the point."
+        "The posterior has several modes or a sharply curved ridge, so no single estimate or "
+        "interval describes it well. Look at regions() or plots.joint_posterior."
     ]
 
 

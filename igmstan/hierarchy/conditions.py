@@ -62,11 +62,14 @@ def integrated_log_likelihood(data: Selections, epsilon: float, population: Popu
     sigmas = np.stack([population.sigma_a.ravel(), population.sigma_c.ravel()])
     centre = np.median(means, axis=2)
     reach = np.quantile(np.hypot(means - centre[..., None], sigmas), 0.99, axis=2)
+    # A normal narrower than the cells needs the likelihood between nodes, so finer cells.
+    vanishing = (np.quantile(sigmas, 0.05, axis=1) < 0.55 * reach.max(axis=0)).any()
+    smooth = SMOOTH / (6 if vanishing else 1.5)
     result = np.empty((len(data), sigmas.shape[1]))
 
     def fill(rows: Ints) -> None:
         for integral in under_normal_priors(
-            data.counts[rows], data.n[rows], epsilon, centre[rows], reach[rows], SMOOTH / 1.5
+            data.counts[rows], data.n[rows], epsilon, centre[rows], reach[rows], smooth
         ):
             for owner, row in enumerate(rows[integral.lattice.rows]):
                 result[row] = _reweigh(integral, owner, centre[row], reach[row], means[row], sigmas)

@@ -107,12 +107,13 @@ def allowed_bend(depth: Floats, smooth: float) -> Floats:
 def roughness(log_mass: Floats, depth: Floats, smooth: float) -> Floats:
     """For each block and axis, the largest second difference over what its depth allows."""
     flat = log_mass.reshape(len(log_mass), SIDE**2)
-    discount = 1 / allowed_bend(depth.reshape(flat.shape), smooth)
+    allowed = allowed_bend(depth.reshape(flat.shape), smooth)
     largest = []
     for stride in (SIDE, 1):
-        middle = slice(stride, -stride)
-        second = flat[:, : -2 * stride] + flat[:, 2 * stride :] - 2 * flat[:, middle]
-        second *= discount[:, middle]
+        before, middle, after = slice(-2 * stride), slice(stride, -stride), slice(2 * stride, None)
+        second = flat[:, before] + flat[:, after] - 2 * flat[:, middle]
+        # The highest of the three nodes decides, since a peak can sit on a block's border.
+        second /= np.minimum(np.minimum(allowed[:, before], allowed[:, after]), allowed[:, middle])
         if stride == 1:
             second *= _WITHIN_A_ROW
         largest.append(np.abs(second, out=second).max(axis=1))

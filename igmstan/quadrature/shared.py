@@ -1,6 +1,7 @@
 """The evidence when several groups share one parameter and each has its own copy of the other."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from igmstan.arrays import Floats
 from igmstan.quadrature.integrate import ALTERNATING, TOLERANCE, TRUNCATION
@@ -50,7 +51,8 @@ def shared_evidence(surface: Surface, weights: Floats, axis: int) -> tuple[float
         own_errors = np.abs(power) * np.abs((alternating / marginal * share).sum(axis=(1, 2)))
         shared_error = abs((share @ ALTERNATING).sum())
         rough = lattice.largest(roughness(log_mass, own_depth + depth[strip, :, None], SMOOTH))
-        joint_rough = (np.abs(np.diff(joint, 2)) / allowed_bend(depth[:, 1:-1], SMOOTH)).max()
+        shallowest = sliding_window_view(depth, 3, axis=1).min(axis=2)
+        joint_rough = (np.abs(np.diff(joint, 2)) / allowed_bend(shallowest, SMOOTH)).max()
         halvings = halvings_for(rough)
         halvings[:, 0] = halvings_for(np.maximum(rough[:, 0], joint_rough)).max()
         if not halvings.any():
