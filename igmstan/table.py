@@ -58,8 +58,8 @@ class Table:
     def __init__(self, epsilon: float) -> None:
         self.epsilon = epsilon
         # An extreme epsilon moves the model's features outward by its logarithm.
-        shift = max(0, math.ceil(-math.log(min(epsilon, 1 - epsilon)) - 2.5))
-        self.reach_a = float(_REACH + shift)
+        self.shift = max(0, math.ceil(-math.log(min(epsilon, 1 - epsilon)) - 2.5))
+        self.reach_a = float(_REACH + self.shift)
         self.reach_c = 2 * self.reach_a
         self._basis = _basis_polynomials()
         coefficients = self._cached_coefficients()

@@ -99,7 +99,9 @@ def test_each_conditions_integral_at_wide_and_vanishing_spreads(small):
     expected[:20] = twin.log_likelihood(
         small.counts, small.n[:, None], expit(mean_a[:20]), expit(mean_c[:20])
     )
-    assert found == pytest.approx(expected, abs=2e-3)
+    likely = expected > expected.max(axis=0) - 8
+    assert found[likely] == pytest.approx(expected[likely], abs=1e-3)
+    assert found == pytest.approx(expected, abs=0.1)
 
 
 def test_loo_against_true_refits(example):

@@ -55,7 +55,7 @@ def many_maxima(
 ) -> Columns:
     """maximum_likelihood in bounded memory."""
     table = table_for(epsilon)
-    chunk = min(int(2_000_000 / (1 / resolution + 20) ** 2), 1024)
+    chunk = min(int(2_000_000 / (1 / resolution + 20 + 5 * table.shift) ** 2), 1024)
     return in_chunks(
         lambda k, people: maximum_likelihood(table, k, people, resolution, level), counts, n, chunk
     )

@@ -23,7 +23,7 @@ from igmstan.selections import Selections
 from igmstan.table import table_for
 
 # The trapezoid rule needs a normal at least this many cells wide.
-_NARROWEST = 0.85
+_NARROWEST = 0.97
 _WEIGHTS_AT_ONCE = 60_000
 _CONDITIONS_AT_ONCE = 32
 

@@ -45,8 +45,8 @@ class Maxima:
 def _grid(table: Table, resolution: float) -> tuple[Floats, Floats]:
     """Nodes (size × size × 2), and the terms whose product with (counts, n) is the log kernel."""
     inner = logit(np.linspace(0, 1, round(1 / resolution) + 1)[1:-1])
-    # An extreme epsilon has features further out, in step with the table's reach.
-    outer = np.concatenate([_OUTER_LOGITS, np.arange(18, table.reach_a - 12, 2)])
+    # An extreme epsilon has features further out, where the grid must then be dense too.
+    outer = np.concatenate([_OUTER_LOGITS, np.arange(7.5, 7.5 + 2 * table.shift, 0.75)])
     axis = np.unique(np.concatenate([-outer, inner, outer]))
     nodes = np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1)
     log_odds = table.log_odds(nodes[..., 0], nodes[..., 1]).reshape(-1, 4)

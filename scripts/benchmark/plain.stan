@@ -30,8 +30,11 @@ model {
     real a = inv_logit(logit(a0) + sigma_a * z_a[j]);
     real c = inv_logit(logit(c0) + sigma_c * z_c[j]);
     real b = 0.9 * a + c * (1 - a);
-    vector[4] gain = [divergence(0.9, b), divergence(c, b), divergence(0.9 * a / b, a),
-                      divergence(0.1 * a / (1 - b), a)]';
+    vector[4] gain;
+    gain[1] = divergence(0.9, b);
+    gain[2] = divergence(c, b);
+    gain[3] = divergence(0.9 * a / b, a);
+    gain[4] = divergence(0.1 * a / (1 - b), a);
     counts[j] ~ binomial_logit(n[j], -2.37 + 9.06 * gain / sum(gain));
   }
 }

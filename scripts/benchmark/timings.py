@@ -53,7 +53,7 @@ def recovery(_: igm.Selections) -> None:
 
 def workers(_: igm.Selections) -> None:
     one = igm.read_selections(SIMULATED / "simulated_34.csv").to_frame()
-    table = pd.concat([one.assign(dataset=number) for number in range(80)])
+    table = pd.concat([one.assign(dataset=number) for number in range(60)])
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "long.csv"), index=False)
@@ -61,7 +61,7 @@ def workers(_: igm.Selections) -> None:
             batch = ["batch", "long.csv", count, "--estimator", "hierarchical", "--seed", "1"]
             seconds.append(timed_process([*_COMMAND, *batch, "--workers", count], cwd=folder)[0])
     print(
-        f"80 hierarchical fits: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s; "
+        f"60 hierarchical fits: one worker {seconds[0]:.0f} s, two {seconds[1]:.0f} s; "
         f"ratio {seconds[0] / seconds[1]:.2f}"
     )
 
