@@ -39,3 +39,5 @@ from .stan_programs import stan_include_path as stan_include_path
 from .studies.calibration import calibration_study as calibration_study
 from .studies.design import design_study as design_study
 from .studies.recovery import recovery_study as recovery_study
+
+__version__: str

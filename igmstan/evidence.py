@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from igmstan.errors import InputError
 from igmstan.exact import exact_posterior, result_columns
 from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import Fit, issue_warnings
+from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.flags import pooling_flags
@@ -19,6 +19,7 @@ from igmstan.likelihood import log_coefficients
 from igmstan.multinomial import MultinomialFit
 from igmstan.options import DEFAULT_LEVEL, check_epsilon, check_level
 from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.warn import issue_warnings
 
 
 @dataclass(frozen=True)

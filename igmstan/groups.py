@@ -12,12 +12,13 @@ from scipy.special import softmax
 from igmstan.arrays import Floats
 from igmstan.cpus import single_threaded_blas
 from igmstan.draw_summaries import difference_table
-from igmstan.errors import AccuracyError, ConvergenceWarning, FitWarning, InputError
+from igmstan.errors import AccuracyError, ConvergenceWarning, InputError
 from igmstan.estimators.hierarchical import fit_hierarchical
 from igmstan.evidence import ratio_from_log
 from igmstan.exact import exact_posterior, surface_for, weights_of
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.formatting import count_of
+from igmstan.hierarchy.design import levels_of
 from igmstan.inputs import Data, as_selections
 from igmstan.likelihood import log_coefficients, saturated_kernel
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level
@@ -26,9 +27,9 @@ from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.shared import shared_evidence
-from igmstan.reading.cells import clean_text
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.selections import Selections
+from igmstan.warn import warnings_kept_in_fits
 
 MEANINGS = {
     "same": "no difference",
@@ -125,7 +126,7 @@ def _grouped(
 ) -> tuple[Selections, list[str]]:
     """The data, and the groups in order of appearance."""
     selections = as_selections(data, None, [by])
-    groups = list(dict.fromkeys(map(clean_text, selections.column(by))))
+    groups = levels_of(by, selections.column(by))
     if not 2 <= len(groups) <= MAX_GROUPS:
         raise InputError(
             f"Column {by!r} has {count_of(len(groups), 'distinct value')}, and a comparison needs "
@@ -172,7 +173,7 @@ def _hierarchical_evidence(
     fit_for: Callable[..., HierarchicalFit], hypothesis: str
 ) -> tuple[float, float]:
     """NaN, with a warning, for an estimate that is withheld."""
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
+    with warnings_kept_in_fits():
         fit = fit_for(hypothesis, draws=_PROPOSAL_DRAWS)
         if not fit.diagnostics.converged:
             fit = fit_for(hypothesis)

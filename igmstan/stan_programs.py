@@ -15,7 +15,6 @@ from igmstan.draw_summaries import describe_draws
 from igmstan.errors import InputError
 from igmstan.estimators.hierarchical import check_sigma_scale
 from igmstan.estimators.stan_data import hierarchical_data, pooled_data
-from igmstan.fits.fit import issue_warnings
 from igmstan.fits.posterior import arviz_container
 from igmstan.fits.storage import write_file
 from igmstan.formatting import format_table
@@ -27,6 +26,7 @@ from igmstan.priors import BetaPrior, resolve_prior
 from igmstan.reading.read import column_names
 from igmstan.resources import STAN_FOLDER
 from igmstan.seeds import random_stream, resolve_seed
+from igmstan.warn import issue_warnings
 
 _EXPORTED = ("pooled", "hierarchical", "examples/free_epsilon", "examples/nested")
 _LIBRARY = "igm.stanfunctions"

@@ -79,7 +79,7 @@ def test_shards_give_the_same_table_and_leave_the_cache_alone(source, undisturbe
     for shard in ("3/3", "1/3"):
         igm.run_batch(source, tmp_path, shard=shard, workers=1, **HIERARCHICAL)
     with pytest.raises(
-        igm.InputError, match="3 of 8 data sets are missing .'set 1', 'set 4', 'set 7'"
+        igm.InputError, match=r"3 of 8 data sets are missing .'set 1', 'set 4', 'set 7'"
     ):
         igm.collect_batch(tmp_path)
     assert igm.collect_batch(tmp_path, partial=True)["status"][:2].tolist() == ["ok", "missing"]

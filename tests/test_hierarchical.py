@@ -218,6 +218,7 @@ def test_a_new_condition(fits):
     ("values", "message"),
     [
         (1, "in every condition"),
+        (["old", "new", "Old"] * 8, "both 'old' and 'Old'"),
         (np.tile([3, 5], 12), "collinear with 'content'"),
         ([np.nan, *range(23)], "Row 1.*missing"),
         ([f"x{i}" for i in range(24)], "24 distinct values"),

@@ -158,6 +158,7 @@ def test_a_table_written_in_many_ways_reads_back(tmp_path_factory, data):
             ",".join([*PATTERNS, "n"]) + "\n" + "1," * 16 + "20\n",
             "n is 20, but the patterns give 16",
         ),
+        (HEADER + ROWS.replace("y", "y\0"), "NUL|not text"),
         (HEADER, "no data"),
         ("", "empty"),
     ],
@@ -206,7 +207,7 @@ def test_workbooks_with_several_sheets(read):
     table = [["n", *CARDS], [25, *COUNTS[0]]]
     assert read(workbook(notes=[["about"]], data=table), "book.xlsx").n[0] == 25
     two = workbook(first=table, second=[table[0], [30, *COUNTS[1]]])
-    with pytest.raises(igm.InputError, match="several sheets.*`sheet`"):
+    with pytest.raises(igm.InputError, match=r"several sheets.*`sheet`"):
         read(two, "book.xlsx")
     assert read(two, "book.xlsx", sheet="second").n[0] == 30
     with pytest.raises(igm.InputError, match="not a readable xlsx"):

@@ -41,7 +41,7 @@ def test_values_match_the_reference(probe, tmp_path, epsilon):
     out = run_cmdstan(probe, tmp_path, probe_data(rows.a, rows.b, epsilon), ONCE)
     for name, columns in (("probabilities", CARDS), ("gain", GAINS)):
         expected = rows[columns].to_numpy()
-        assert variable(out, name).reshape(4, -1).T == pytest.approx(expected, abs=1e-8)
+        assert pytest.approx(expected, abs=1e-8) == variable(out, name).reshape(4, -1).T
         assert variable(out, f"one_{name}")[0] == pytest.approx(expected[-1], abs=1e-8)
     assert variable(out, "c")[0] == pytest.approx(rows.c.to_numpy(), abs=1e-8)
     assert variable(out, "b_again")[0] == pytest.approx(rows.b.to_numpy(), abs=1e-12)

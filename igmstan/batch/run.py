@@ -29,7 +29,7 @@ from igmstan.progress import progress_bar
 from igmstan.table import table_for
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
-_FEW_PIECES = 30
+_FEW_PIECES = 10
 
 
 def run_batch(

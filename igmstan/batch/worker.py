@@ -2,7 +2,6 @@
 
 import hashlib
 import signal
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from igmstan.backend.processes import time_limit
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.batch.settings import estimator_arguments
 from igmstan.cpus import cpu_limit
-from igmstan.errors import AccuracyError, FitWarning, InputError, ProgramError, TimeLimitError
+from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.choice import estimator_named
 from igmstan.estimators.many import many_maxima, many_posteriors
 from igmstan.fits.fit import Fit, current_versions
@@ -24,6 +23,7 @@ from igmstan.parameters import CARDS
 from igmstan.priors import resolve_prior
 from igmstan.progress import no_progress_bars
 from igmstan.selections import MAX_N
+from igmstan.warn import warnings_kept_in_fits
 
 RANK_DRAWS = 99
 # A full disk or a killed chain is not the data set's fault, so it stops the worker instead.
@@ -125,7 +125,7 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
 def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> dict[str, Any]:
     settings = folder.settings
     try:
-        with time_limit(seconds), warnings.catch_warnings(action="ignore", category=FitWarning):
+        with time_limit(seconds), warnings_kept_in_fits():
             data = folder.data.selections(number)
             fit = estimator_named(settings.estimator)(
                 data, seed=seed, **estimator_arguments(settings)

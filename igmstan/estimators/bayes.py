@@ -13,7 +13,7 @@ from igmstan.estimators.stan_data import pooled_data
 from igmstan.estimators.tables import summary_table
 from igmstan.exact import exact_posterior, prior_sds, result_columns
 from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import current_versions, issue_warnings
+from igmstan.fits.fit import current_versions
 from igmstan.flags import check_draws, identification_flags, pooling_flags, predictive_flags
 from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
@@ -24,6 +24,7 @@ from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.posterior import Posterior
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.table import table_for
+from igmstan.warn import issue_warnings
 
 _WARMUP = 300
 # Monte Carlo errors by which the chains may differ from the quadrature.

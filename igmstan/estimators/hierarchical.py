@@ -12,7 +12,7 @@ from igmstan.backend.programs import HIERARCHICAL
 from igmstan.draw_summaries import describe_draws, marginal_modes
 from igmstan.errors import InputError
 from igmstan.estimators.stan_data import hierarchical_data
-from igmstan.fits.fit import current_versions, issue_warnings
+from igmstan.fits.fit import current_versions
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.flags import check_draws, identification_flags, predictive_flags
 from igmstan.hierarchy.design import make_design
@@ -26,6 +26,7 @@ from igmstan.reading.read import column_names
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.selections import Selections
 from igmstan.table import table_for
+from igmstan.warn import issue_warnings
 
 MAX_CONDITIONS = 10_000
 # The program's coordinates are already standardised, so warm-up has only a step size to find.

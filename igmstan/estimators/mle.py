@@ -9,7 +9,6 @@ from igmstan.arrays import Floats
 from igmstan.cpus import single_threaded_blas
 from igmstan.estimators.many import Columns, many_maxima
 from igmstan.estimators.tables import summary_table
-from igmstan.fits.fit import issue_warnings
 from igmstan.fits.mle import MLEFit
 from igmstan.flags import MISFIT_LEVEL, misfit_flag, pooling_flags
 from igmstan.formatting import format_p
@@ -28,6 +27,7 @@ from igmstan.options import (
 from igmstan.parameters import PARAMETERS
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.table import table_for
+from igmstan.warn import issue_warnings
 
 _DEFAULT_REPLICATES = 2000
 

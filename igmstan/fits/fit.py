@@ -3,7 +3,6 @@
 import html
 import os
 import textwrap
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -15,7 +14,6 @@ import pandas as pd
 from scipy.special import expit
 
 from igmstan.arrays import Floats
-from igmstan.errors import ConvergenceWarning, FitWarning
 from igmstan.fits.storage import write_fit
 from igmstan.formatting import format_table
 from igmstan.options import check_whole
@@ -178,11 +176,3 @@ class Fit(ABC):
         heading = f"<p><b>{html.escape(self.heading())}</b></p>"
         # The classes stop a notebook from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'
-
-
-def issue_warnings(convergence: list[str], others: list[str]) -> tuple[str, ...]:
-    """Warn the estimator's caller, and return the texts for the fit to keep."""
-    for category, texts in ((ConvergenceWarning, convergence), (FitWarning, others)):
-        for text in texts:
-            warnings.warn(text, category, stacklevel=3)
-    return (*convergence, *others)

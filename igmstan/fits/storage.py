@@ -43,8 +43,11 @@ def write_fit(
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a user's file whole or not at all."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device. Give a file's name.")
     try:
-        with written_atomically(Path(path).expanduser().resolve()) as partial:
+        with written_atomically(target) as partial:
             partial.write_bytes(content)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error

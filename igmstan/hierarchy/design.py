@@ -115,6 +115,18 @@ class Design:
         return {level: self._placed(term, row) for level, row in term.points.items()}
 
 
+def levels_of(name: str, values: pd.Series) -> list[str]:
+    """A column's levels, in order of appearance. One that is typed in two ways is refused."""
+    levels: dict[str, str] = {}
+    for level in dict.fromkeys(map(clean_text, values)):
+        if (first := levels.setdefault(level.casefold(), level)) != level:
+            raise InputError(
+                f"{name} has both {first!r} and {level!r}. Spell them alike if they are one "
+                "level, or give them clearly different names."
+            )
+    return list(levels.values())
+
+
 def check_design_options(
     moderators: Sequence[str],
     factors: Sequence[str],
@@ -150,7 +162,7 @@ def make_design(
                 "it can explain nothing. Leave it out."
             )
         if name in factors or values.dtype.kind not in "iuf":
-            levels = tuple(sorted(set(map(clean_text, values))))
+            levels = tuple(sorted(levels_of(name, values)))
             # Two levels' rows are √2 apart, so their difference has SD factor_scale.
             terms.append(Factor(name, levels, factor_scale / 2**0.5))
         elif not np.isfinite(numbers := np.sort(values.to_numpy(float))).all():

@@ -20,7 +20,7 @@ _REMEMBERED_BLOCKS = 8000
 def warp(position: Floats, level: Ints) -> tuple[Floats, Floats]:
     """The logit at a position counted in cells along an axis, and the cell's width there.
 
-    The logit is 2 sinh(u) for evenly spaced u, so the first lattice reaches logits of ±148 in 80 cells.
+    The logit is 2 sinh(u) for evenly spaced u, so 80 cells reach logits of ±148.
     """
     cell = _CELL_AT_LEVEL[level]
     growth = np.exp(position * cell - _HALF_WIDTH)

@@ -47,15 +47,17 @@ class Cells:
 
 def clean_text(value: object) -> str:
     """A cell as text: unpadded, in one Unicode form, and 12 for a number stored as 12.0."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).strip()
+    return "" if value is None else clean_text(str(value))
 
 
 def distinct_texts(codes: Ints, values: Iterable[object]) -> tuple[Ints, list[str]]:
-    """Clean factorised values and merge those that become equal. Code −1 becomes ""."""
-    merged, texts = pd.factorize(np.array([*map(clean_text, values), ""], dtype=object))
-    return merged[codes], list(texts)
+    """Clean factorised values and merge those that become equal. Code −1 becomes the first, ""."""
+    merged, texts = pd.factorize(np.array(["", *map(clean_text, values)], dtype=object))
+    return merged[codes + 1], texts.tolist()
 
 
 def read_cells(path: Path, encoding: str | None, delimiter: str | None) -> list[Cells]:
@@ -95,6 +97,12 @@ def _text_cells(path: Path, content: bytes, encoding: str | None, delimiter: str
             f"{path} is not text{f' in {used}' if used else ''}. Save it as CSV (UTF-8), give a "
             "workbook the ending .xlsx, or name its encoding with the option `encoding`."
         ) from error
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"{path}, line {line} holds a NUL character, so the file is damaged or is not text. "
+            "Save it again as CSV."
+        )
     if delimiter is None:
         dialect = clevercsv.Detector().detect(text[:4000], delimiters=_DELIMITERS)
         delimiter = dialect.delimiter if dialect and dialect.delimiter else ","
@@ -165,8 +173,6 @@ def _collect(
             raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
     lengths = np.diff([0, *ends]).astype(np.int64)
     code, texts = distinct_texts(*pd.factorize(np.array(flat, dtype=object)))
-    if any("\0" in text for text in texts):
-        raise InputError(f"{path} holds NUL characters, so it is damaged or is not a text file.")
     column = np.arange(len(flat)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     held = code != texts.index("")
     cell_lines = np.repeat(np.array(lines, dtype=np.int64), lengths)

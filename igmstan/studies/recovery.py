@@ -21,6 +21,7 @@ from igmstan.studies.simulated import (
     share_with_error,
     simulated_datasets,
     study_folder,
+    with_shared_workers,
 )
 
 if TYPE_CHECKING:
@@ -125,7 +126,10 @@ def recovery_study(
     design = pd.DataFrame({"n": sizes[size], "true_a": true_a.round(12)})
     design["true_b"] = b_from(true_a, expit(y[pair]), epsilon).round(12)
     tables = []
-    with study_folder(folder, seed, options) as (root, seed):
+    with (
+        study_folder(folder, seed, options) as (root, seed),
+        with_shared_workers(options, len(design)) as options,
+    ):
         random = random_stream(seed, "recovery")
         logit_a, logit_c = (
             random.normal(centre[pair, None], sigma, (len(pair), conditions))

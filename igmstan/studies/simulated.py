@@ -14,15 +14,18 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from igmstan.arrays import Floats, Ints
+from igmstan.batch.executors import local_processes
 from igmstan.batch.folder import open_folder
 from igmstan.batch.results import collect_batch
 from igmstan.batch.run import run_batch
+from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
 from igmstan.seeds import resolve_seed
 from igmstan.selections import Selections, make_selections
 from igmstan.table import table_for
 
 FolderPath = str | os.PathLike[str]
+_LARGE_STUDY = 10_000
 
 
 def sample_sizes(n: ArrayLike) -> Ints:
@@ -45,6 +48,16 @@ def study_folder(
     else:
         with tempfile.TemporaryDirectory(prefix="igmstan-") as scratch:
             yield Path(scratch), resolve_seed(seed)
+
+
+@contextmanager
+def with_shared_workers(options: Mapping[str, Any], datasets: int) -> Iterator[dict[str, Any]]:
+    """Options under which a large study's batches use one set of processes, started once."""
+    if datasets < _LARGE_STUDY or available_cpus() == 1 or {"executor", "workers"} & set(options):
+        yield dict(options)
+    else:
+        with local_processes(available_cpus()) as pool:
+            yield {**options, "executor": pool}
 
 
 def simulated_datasets(

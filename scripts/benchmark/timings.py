@@ -87,5 +87,6 @@ def cold_start(_: igm.Selections) -> None:
             cold, peak = timed_process([*_COMMAND, "fit", str(file)], env=environment)
             warm, _ = timed_process([*_COMMAND, "fit", str(file)], env=environment)
         print(
-            f"{file.name}: install {download:.0f} s, first fit {cold:.0f} s in {peak:.1f} GB, next {warm:.1f} s"
+            f"{file.name}: install {download:.0f} s, first fit {cold:.0f} s "
+            f"in {peak:.1f} GB, next {warm:.1f} s"
         )
