@@ -51,7 +51,7 @@ def main(folder: Path) -> None:
         ax = figure.add_subplot(1, 2, panel, projection="3d")
         height = fit.density(first, second) * np.exp(fit.log_marginal_likelihood)
         ax.plot_surface(first, second, height, cmap="cividis", rcount=120, ccount=120)
-        ax.set(xlabel=rf"$\{letter}_1$", ylabel=rf"$\{letter}_2$", zlim=(0, 0.03))
+        ax.set(xlabel=rf"$\{letter}_1$", ylabel=rf"$\{letter}_2$", zlim=(0, 0.02))
         ax.set_title(f"Model {name}: prior × likelihood")
         ax.set_box_aspect(None, zoom=0.85)
     figure.savefig(folder / "lee_figure_2.png", dpi=150)

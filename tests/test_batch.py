@@ -246,3 +246,20 @@ def test_a_slurm_array_that_is_cancelled_resumes(tmp_path):
     same(igm.collect_batch(folder), igm.collect_batch(tmp_path / "local"), check_exact=True)
     with pytest.raises(igm.InputError, match="Slurm refused"):
         igm.run_batch(table, tmp_path / "refused", executor=igm.Slurm(partition="absent"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": "hierarchical", "moderators": "age"}, "no column 'age'"),
+        ({"dataset_column": "study"}, "no column 'study'"),
+        ({"epsilon": 2}, "epsilon is 2"),
+        ({"shard": "0/2"}, "I from 1 to N"),
+    ],
+)
+def test_a_mistake_in_the_command_is_refused_before_a_folder_is_made(
+    source, tmp_path, options, message
+):
+    with pytest.raises(igm.InputError, match=message):
+        igm.run_batch(source, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()

@@ -62,7 +62,7 @@ def read_datasets(
         return _from_folder(Path(source).expanduser(), needed, reading)
 
     sheet, how = open_source(source, moderators=needed, **reading)
-    ids = sheet.named(column)
+    ids, *_ = map(sheet.named, [column, *needed])
     if (blank := ids.texts.index("")) in ids.used:
         raise sheet.refusal(ids, blank, ". Name the data set on every row.")
     number, codes = pd.factorize(ids.codes)

@@ -24,7 +24,9 @@ from igmstan.batch.settings import checked_options, make_settings
 from igmstan.batch.worker import run_pieces
 from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
+from igmstan.hierarchy.population import POPULATION
 from igmstan.options import check_number, check_whole
+from igmstan.parameters import PARAMETERS
 from igmstan.progress import progress_bar
 from igmstan.table import table_for
 
@@ -79,11 +81,9 @@ def run_batch(
     if isinstance(executor, Slurm):
         check_slurm()
 
-    truths = [f"true_{name}" for name in ("a", "b", "c", "a0", "b0", "c0", "sigma_a", "sigma_c")]
-    needed = chosen.get("moderators", [])
-    data = read_datasets(
-        source, dataset_column, [*needed, *(truths if ranks else [])], reading or {}
-    )
+    truths = POPULATION if estimator == "hierarchical" else PARAMETERS
+    needed = [*chosen.get("moderators", []), *(f"true_{name}" for name in truths if ranks)]
+    data = read_datasets(source, dataset_column, needed, reading or {})
     settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
     batch = create_or_resume(folder, settings, data)
     del data

@@ -137,9 +137,9 @@ def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> d
     if settings.ranks and isinstance(fit, PosteriorFit):
         draws = fit.draws()
         spaced = draws.iloc[np.linspace(0, len(draws) - 1, RANK_DRAWS).astype(int)]
-        row |= {
-            f"{name}_rank": (spaced[name] < data.columns[f"true_{name}"][0]).sum() for name in draws
-        }
+        for name in draws:
+            if (truth := data.columns.get(f"true_{name}")) is not None:
+                row[f"{name}_rank"] = (spaced[name] < truth[0]).sum()
     if settings.save_fits:
         row["file"] = f"fits/{number + 1:07d}.nc"
         fit.save(folder.path / row["file"])

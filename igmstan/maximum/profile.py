@@ -55,7 +55,8 @@ def profile_intervals(
 
 
 def _root_deviance(top: Floats, log_kernel: Floats) -> Floats:
-    return np.sqrt(2 * np.maximum(top - log_kernel, 0))
+    root: Floats = np.sqrt(2 * np.maximum(top - log_kernel, 0))
+    return root
 
 
 def _follow(

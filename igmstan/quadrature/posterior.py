@@ -66,8 +66,8 @@ class Posterior:
             options: Any = {"initial_simplex": simplex, "xatol": 1e-5, "fatol": 1e-9}
             peaks.append(minimize(depth, start, method="Nelder-Mead", options=options))
             log_density[(np.abs(nodes - start) < step).all(axis=1)] = -np.inf
-        best_x, best_y = min(peaks, key=lambda peak: peak.fun).x
-        return float(expit(best_x)), float(self.surface.domain.second(best_x, best_y)[0])
+        best_x, best_y = min(peaks, key=lambda peak: peak.fun).x[:, None]
+        return expit(best_x).item(), self.surface.domain.second(best_x, best_y)[0].item()
 
     def regions(self, levels: Sequence[float]) -> dict[float, "Region"]:
         """Highest-density regions, from a lattice fine enough to place them within about 0.002."""
