@@ -28,13 +28,14 @@ parameters {
 model {
   target += igm_prior_uniform(logit_a0, logit_c0);
   [tau_a, tau_c, sigma_a, sigma_c] ~ std_normal();
-  experiment_a ~ normal(logit_a0, tau_a);
-  experiment_c ~ normal(logit_c0, tau_c);
+  experiment_a ~ std_normal();
+  experiment_c ~ std_normal();
   z_a ~ std_normal();
   z_c ~ std_normal();
+  vector[J] logit_a = logit_a0 + tau_a * experiment_a[group] + sigma_a * z_a;
+  vector[J] logit_c = logit_c0 + tau_c * experiment_c[group] + sigma_c * z_c;
   target += sum(igm_log_kernel(to_matrix(counts), to_vector(n),
-    igm_log_odds(experiment_a[group] + sigma_a * z_a, experiment_c[group] + sigma_c * z_c,
-                 epsilon, igm_default_link())));
+                               igm_log_odds(logit_a, logit_c, epsilon, igm_default_link())));
 }
 generated quantities {
   real a0 = inv_logit(logit_a0);
