@@ -40,8 +40,8 @@ MEANINGS = {
 MAX_GROUPS = 50
 _DIFFERENCE_DRAWS = 100_000
 _MODERATED = {"a_differs": "a", "c_differs": "c", "both_differ": "ac"}
-# These draws only shape the proposal of the importance sampler.
-_PROPOSAL_DRAWS = 400
+# These draws only shape the importance sampler's proposal. Fewer often fail R-hat by chance.
+_PROPOSAL_DRAWS = 600
 
 
 def compare_groups(

@@ -40,10 +40,10 @@ class Program:
         return expand(self.files[f"{self.name}.stan"])
 
 
-def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False) -> Program:
+def load_program(path: Path, *, optimised: bool = True, shipped: bool = False) -> Program:
     """Read a program. Includes are looked for beside it, and then in our library.
 
-    Optimising pays off only for gradients of long vectors. Elsewhere it just slows the build.
+    Optimising pays off only for gradients. Without them it just slows the build.
     """
     name = re.sub(r"^(?=\d)|\W", "m_", path.stem, flags=re.ASCII)
     names: dict[Path, str] = {}
@@ -67,12 +67,10 @@ def load_program(path: Path, *, long_vectors: bool = True, shipped: bool = False
         return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
 
     read(path, f"{name}.stan")
-    return Program(
-        name, files, ("--O1",) * long_vectors, _FAST if long_vectors else ("O=1",), shipped
-    )
+    return Program(name, files, ("--O1",) * optimised, _FAST if optimised else ("O=1",), shipped)
 
 
-EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", long_vectors=False, shipped=True)
-POOLED = load_program(STAN_FOLDER / "pooled.stan", long_vectors=False, shipped=True)
+EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", optimised=False, shipped=True)
+POOLED = load_program(STAN_FOLDER / "pooled.stan", shipped=True)
 HIERARCHICAL = load_program(STAN_FOLDER / "hierarchical.stan", shipped=True)
 PROGRAMS = (HIERARCHICAL, POOLED, EVALUATE)

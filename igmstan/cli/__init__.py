@@ -1,16 +1,29 @@
 """The command line. Results go to stdout, and all else to stderr."""
 
+import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from igmstan.cli.arguments import make_parser
 from igmstan.errors import AccuracyError, BackendError, FitWarning, InputError
 
 USER_MISTAKE, CANNOT_WORK, INTERRUPTED = 2, 1, 130
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Sweeping what SciPy and pandas import, now and at exit, takes a sixth of a short command."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,8 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Imported only now, so that --help is instant.
     module, name = given.pop("command").split(":")
     try:
-        command = getattr(import_module(f"igmstan.cli.{module}"), name)
-        with warnings.catch_warnings():
+        # A batch makes any number of fits, so it needs its garbage collected.
+        with nullcontext() if module == "batch" else _collector_paused(), warnings.catch_warnings():
+            command = getattr(import_module(f"igmstan.cli.{module}"), name)
             warnings.simplefilter("always", FitWarning)
             warnings.showwarning = lambda text, *_, **__: print(f"Warning: {text}", file=sys.stderr)
             status = int(command(given) or 0)

@@ -9,14 +9,19 @@ import argparse
 import warnings
 
 import against_peers
+import interface
 import timings
 
 import igmstan as igm
 
 SECTIONS = {
     "hierarchical": against_peers.hierarchical,
+    "fresh": against_peers.fresh,
     "pooled": against_peers.pooled,
     "moderators": timings.moderators,
+    "scale": timings.scale,
+    "functions": interface.functions,
+    "commands": interface.commands,
     "analysis": timings.whole_analysis,
     "reading": timings.reading,
     "recovery": timings.recovery,

@@ -1,19 +1,15 @@
 """Ratios to the fastest peer, measured in the same run."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import peers
-from measure import (
-    SIMULATED,
-    distinct_datasets,
-    our_ess_per_second,
-    population,
-    smallest_ess,
-    timed,
-    timed_process,
-)
+from measure import WATCHED, our_ess_per_second, smallest_ess, timed, timed_process
+from workloads import MODERATORS, SIMULATED, distinct_datasets, moderated_population, population
 
 import igmstan as igm
 
@@ -22,38 +18,75 @@ _MANY, _SAMPLE = 12_500, 30
 
 
 def hierarchical(ragni: igm.Selections) -> None:
-    """Median ESS per second. A peer under half the best one's after its first seed gets no more."""
     content = ragni.columns["content"]
-    workloads = {
-        "Ragni, abstract (43)": ragni[content == "abstract"],
-        "Ragni, deontic (26)": ragni[content == "deontic"],
-        "Ragni, all (99)": ragni,
-        "12 conditions of n = 330": population([330] * 12, 0.4, 0.15, (0.25, 0.55)),
-        "Simulated, 34": igm.read_selections(SIMULATED / "simulated_34.csv"),
-        "Simulated, 228": igm.read_selections(SIMULATED / "simulated_228.csv"),
-    }
-    our_ess_per_second(workloads["Simulated, 34"], 0)
-    print("| Workload | igmstan | nutpie | JAGS | Plain Stan | Ratio | Our divergences, reruns |")
+    _compare(
+        {
+            "Ragni, abstract (43)": ragni[content == "abstract"],
+            "Ragni, deontic (26)": ragni[content == "deontic"],
+            "Ragni, all (99)": ragni,
+            "12 conditions of n = 330": population([330] * 12, 0.4, 0.15, (0.25, 0.55)),
+            "Simulated, 34": igm.read_selections(SIMULATED / "simulated_34.csv"),
+            "Simulated, 228": igm.read_selections(SIMULATED / "simulated_228.csv"),
+        }
+    )
+
+
+def fresh(_: igm.Selections) -> None:
+    """Designs unlike the usual ones."""
+    _compare(
+        {
+            "5 conditions": population([40] * 5, 0.3, 0.15, (0.4, 0.6), seed=71),
+            "Spreads of 0.01": population([40] * 30, 0.3, 0.15, (0.01, 0.01), seed=72),
+            "Spreads of 2": population([40] * 30, 0.3, 0.15, (2, 2), seed=73),
+            "n from 1 to 1,000": population(
+                np.geomspace(1, 1000, 30).round(), 0.3, 0.15, (0.4, 0.6), seed=74
+            ),
+            "A factor and a number": moderated_population(36, seed=75),
+        }
+    )
+
+
+def _compare(workloads: dict[str, igm.Selections]) -> None:
+    """Median ESS per second. A peer under half the best one's after its first seed gets no more."""
+    our_ess_per_second(igm.load_dataset("simulated_counts"), 0)
+    print("| Workload | igmstan | nutpie | JAGS | Plain Stan | Ratio | Gap | Divergences, reruns |")
+    ratios = []
     for name, data in workloads.items():
-        rates, fits = zip(*(our_ess_per_second(data, seed) for seed in SEEDS), strict=True)
+        moderators = [column for column in MODERATORS if column in data.columns]
+        ours = [our_ess_per_second(data, seed, moderators=moderators) for seed in SEEDS]
+        rates, fits = zip(*ours, strict=True)
         rivals = [
-            peers.nutpie_peer(peers.nutpie_model(data)),
-            peers.jags(data),
-            peers.plain_stan(data),
+            peers.nutpie_peer(peers.nutpie_model(data, moderators)),
+            peers.jags(data, moderators),
+            peers.plain_stan(data, moderators),
         ]
-        theirs = [[_rate(peer, SEEDS[0])] for peer in rivals]
-        best = max(theirs)[0]
-        for peer, found in zip(rivals, theirs, strict=True):
-            found += [_rate(peer, seed) for seed in SEEDS[1:] if found[0] >= best / 2]
-        medians = [np.median(found) for found in (rates, *theirs)]
+        theirs = [[_Run(*timed(peer, SEEDS[0]))] for peer in rivals]
+        best = max(runs[0].rate for runs in theirs)
+        for peer, runs in zip(rivals, theirs, strict=True):
+            runs += [_Run(*timed(peer, seed)) for seed in SEEDS[1:] if runs[0].rate >= best / 2]
+        medians = [np.median([run.rate for run in runs]) for runs in theirs]
+        ratios.append(np.median(rates) / max(medians))
+        gap = _largest_gap(fits, theirs[np.argmax(medians)])
         trouble = np.sum([(f.diagnostics.divergences, f.diagnostics.reruns) for f in fits], axis=0)
-        cells = " | ".join(f"{median:,.0f}" for median in medians)
-        print(f"| {name} | {cells} | {medians[0] / max(medians[1:]):.1f} | {trouble} |", flush=True)
+        cells = " | ".join(f"{median:,.0f}" for median in (np.median(rates), *medians))
+        print(f"| {name} | {cells} | {ratios[-1]:.1f} | {gap:.2f} | {trouble} |", flush=True)
+    print(f"Geometric mean of the ratios: {np.exp(np.log(ratios).mean()):.1f}")
 
 
-def _rate(peer: peers.Peer, seed: int) -> float:
-    seconds, draws = timed(peer, seed)
-    return smallest_ess(draws) / seconds
+class _Run(NamedTuple):
+    seconds: float
+    draws: dict[str, np.ndarray]
+
+    @property
+    def rate(self) -> float:
+        return smallest_ess(self.draws) / self.seconds
+
+
+def _largest_gap(fits: Sequence[igm.Fit], runs: Sequence[_Run]) -> float:
+    """Between our posterior means and SDs and a peer's, in posterior SDs."""
+    ours = pd.concat([fit.draws()[list(WATCHED)] for fit in fits])
+    theirs = pd.DataFrame({k: np.ravel([run.draws[k] for run in runs]) for k in WATCHED})
+    return ((ours.agg(["mean", "std"]) - theirs.agg(["mean", "std"])).abs() / ours.std()).max(None)
 
 
 def pooled(_: igm.Selections) -> None:
@@ -89,6 +122,6 @@ def pooled(_: igm.Selections) -> None:
         print(
             f"{_MANY:,} data sets by {estimator}: {seconds:.1f} s{ratio * (estimator == 'bayes')}"
         )
-    code = f"import igmstan, measure; igmstan.fit_many(measure.distinct_datasets({_MANY}))"
+    code = f"import igmstan, workloads; igmstan.fit_many(workloads.distinct_datasets({_MANY}))"
     peak = timed_process([sys.executable, "-c", code], cwd=Path(__file__).parent)[1]
     print(f"Peak memory for them: {peak:.2f} GB")

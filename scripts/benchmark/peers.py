@@ -4,9 +4,10 @@ Each function prepares a peer (building is not timed) and returns `fit(seed)`, w
 chain. All run 4 chains on the CPUs that igmstan gets.
 """
 
+import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -14,15 +15,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from measure import WATCHED
 
-from igmstan import Selections
+from igmstan import Selections, stan_data
 from igmstan.backend.build import build
 from igmstan.backend.programs import load_program
 from igmstan.backend.run import Sampling, sample
 from igmstan.cpus import available_cpus
 
 Peer = Callable[[int], dict[str, np.ndarray]]
-WATCHED = ("a0", "b0", "sigma_a", "sigma_c")
 CHAINS = 4
 
 _JAGS_LIKELIHOOD = """
@@ -53,20 +54,41 @@ _JAGS_HIERARCHY = """
   sigma_a ~ dnorm(0, 1) T(0,)
   sigma_c ~ dnorm(0, 1) T(0,)
   for (j in 1:J) {
-    logit_a[j] ~ dnorm(logit(a0), 1 / sigma_a^2)
-    logit_c[j] ~ dnorm(logit(c0), 1 / sigma_c^2)
+    logit_a[j] ~ dnorm(logit(a0) EFFECTS_a, 1 / sigma_a^2)
+    logit_c[j] ~ dnorm(logit(c0) EFFECTS_c, 1 / sigma_c^2)
     a[j] <- ilogit(logit_a[j])
     c[j] <- ilogit(logit_c[j])
   }
 """
+_JAGS_EFFECTS = """
+  for (k in 1:length(beta_sd)) {
+    beta_a[k] ~ dnorm(0, 1 / beta_sd[k]^2)
+    beta_c[k] ~ dnorm(0, 1 / beta_sd[k]^2)
+  }
+"""
 
 
-def jags(data: Selections, draws: int = 5000) -> Peer:
+def _design(data: Selections, moderators: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """igmstan's own design matrix and prior SDs, so that the model is the same."""
+    values = stan_data(data, moderators=moderators)
+    return np.array(values.get("X_a", [[]] * len(data))), np.array(values.get("beta_sd_a", []))
+
+
+def _r_array(name: str, values: np.ndarray) -> str:
+    numbers, shape = (",".join(map(str, v)) for v in (values.T.ravel(), values.shape))
+    return f"{name} <- structure(c({numbers}), .Dim = c({shape}))\n"
+
+
+def jags(data: Selections, moderators: Sequence[str] = (), draws: int = 5000) -> Peer:
     """Centred, with 1,000 iterations of burn-in. One condition gets the pooled model."""
     pooled = len(data) == 1
     rest = "a[1] <- a0\nc[1] <- c0" if pooled else _JAGS_HIERARCHY
     watched = WATCHED[:2] if pooled else WATCHED
-    counts, n = (",".join(map(str, values)) for values in (data.counts.T.ravel(), data.n))
+    arrays = {"n": data.n, "counts": data.counts}
+    if moderators:
+        arrays["X"], arrays["beta_sd"] = _design(data, moderators)
+        rest += _JAGS_EFFECTS
+    rest = re.sub(r" EFFECTS_(.)", r" + inprod(X[j,], beta_\1)" if moderators else "", rest)
 
     def chain(folder: Path, number: int, seed: int) -> np.ndarray:
         start = np.random.default_rng([seed, number]).uniform(0.15, 0.5, 2)
@@ -88,8 +110,7 @@ def jags(data: Selections, draws: int = 5000) -> Peer:
             folder = Path(name)
             (folder / "model.bug").write_text(f"model {{{_JAGS_LIKELIHOOD}{rest}\n}}")
             (folder / "data.R").write_text(
-                f"J <- {len(data)}\nn <- c({n})\n"
-                f"counts <- structure(c({counts}), .Dim = c({len(data)}, 4))\n"
+                f"J <- {len(data)}\n" + "".join(_r_array(*item) for item in arrays.items())
             )
             chains = list(pool.map(lambda number: chain(folder, number, seed), range(CHAINS)))
         return dict(zip(watched, np.swapaxes(chains, 0, 1), strict=True))
@@ -97,7 +118,7 @@ def jags(data: Selections, draws: int = 5000) -> Peer:
     return fit
 
 
-def nutpie_model(data: Selections) -> Any:
+def nutpie_model(data: Selections, moderators: Sequence[str] = ()) -> Any:
     """Non-centred and vectorised, compiled once. One condition gets the pooled model."""
     import nutpie
     import pymc as pm
@@ -106,6 +127,7 @@ def nutpie_model(data: Selections) -> Any:
     def entropy(p: Any) -> Any:
         return -p * pt.log(p) - (1 - p) * pt.log1p(-p)
 
+    design, beta_sd = _design(data, moderators)
     with pm.Model() as model:
         a0, c0 = pm.Beta("a0", 1, 2), pm.Uniform("c0", 0, 1)
         pm.Deterministic("b0", 0.9 * a0 + c0 * (1 - a0))
@@ -114,6 +136,7 @@ def nutpie_model(data: Selections) -> Any:
             a, c = (
                 pt.sigmoid(
                     pm.math.logit(centre)
+                    + (design @ pm.Normal(f"beta_{name}", 0, beta_sd) if moderators else 0)
                     + pm.HalfNormal(f"sigma_{name}", 1) * pm.Normal(f"z_{name}", shape=len(data))
                 )
                 for name, centre in (("a", a0), ("c", c0))
@@ -142,10 +165,12 @@ def nutpie_peer(compiled: Any) -> Peer:
     return fit
 
 
-def plain_stan(data: Selections) -> Peer:
+def plain_stan(data: Selections, moderators: Sequence[str] = ()) -> Peer:
     """CmdStan's default build and default sampler settings."""
     program = load_program(Path(__file__).with_name("plain.stan"))
     (executable,) = build(replace(program, stanc_flags=(), make_flags=()))
+    design, beta_sd = _design(data, moderators)
     values = {"J": len(data), "n": data.n, "counts": data.counts}
+    values |= {"K": len(beta_sd), "X": design, "beta_sd": beta_sd}
     settings = Sampling(CHAINS, 1000, 1000, 1, 0.8, "diag")
     return lambda seed: sample(executable, values, settings, seed, WATCHED)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import SIMULATED, distinct_datasets, our_ess_per_second, timed, timed_process
+from measure import our_ess_per_second, timed, timed_process
+from workloads import SIMULATED, distinct_datasets, population
 
 import igmstan as igm
 from igmstan.resources import DATA_FOLDER
@@ -19,6 +20,22 @@ def moderators(ragni: igm.Selections) -> None:
     for chosen in ([], ["content"]):
         rate = np.median([our_ess_per_second(ragni, s, moderators=chosen)[0] for s in (1, 2, 3)])
         print(f"99 conditions, moderators {chosen}: {rate:,.0f} ESS per second")
+
+
+def scale(_: igm.Selections) -> None:
+    """Ten times the conditions."""
+    our_ess_per_second(igm.load_dataset("simulated_counts"), 0)
+    seconds = []
+    for size in (228, 2280):
+        data = population(np.random.default_rng(1).integers(15, 80, size), 0.24, 0.09, (0.45, 0.6))
+        seconds.append(np.median([timed(igm.fit_hierarchical, data, seed=s)[0] for s in (1, 2, 3)]))
+    with tempfile.TemporaryDirectory() as folder:
+        data.to_frame().to_csv(Path(folder, "large.csv"), index=False)
+        peak = timed_process([*_COMMAND, "fit", "large.csv", "--seed", "1"], cwd=folder)[1]
+    print(
+        f"228 conditions {seconds[0]:.1f} s; 2,280 {seconds[1]:.1f} s in {peak:.2f} GB; "
+        f"ratio {seconds[1] / seconds[0]:.1f}"
+    )
 
 
 def whole_analysis(ragni: igm.Selections) -> None:

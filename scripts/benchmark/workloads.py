@@ -1,0 +1,44 @@
+"""Simulated data to time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit, logit
+
+import igmstan as igm
+
+SIMULATED = Path(__file__).parents[2] / "tests" / "reference"
+MODERATORS = ("kind", "age")
+
+
+def population(
+    n: ArrayLike, a0: ArrayLike, c0: ArrayLike, sigmas: Sequence[float], seed: int = 1
+) -> igm.Selections:
+    centres = logit(np.column_stack([a0, c0]))
+    a, c = expit(np.random.default_rng(seed).normal(centres, sigmas, (np.size(n), 2))).T
+    return igm.simulate(a, 0.9 * a + c * (1 - a), n, seed=seed)
+
+
+def moderated_population(size: int, seed: int) -> igm.Selections:
+    """A factor with three levels moves c, and a number moves a."""
+    random = np.random.default_rng([seed, size])
+    level, z = np.arange(size) % 3, random.normal(size=size)
+    centres = expit(-0.9 + 0.2 * z), expit(-2.2 + 0.5 * level)
+    data = population(random.integers(15, 80, size), *centres, (0.3, 0.5), seed)
+    columns = {"kind": np.array(list("xyz"))[level], "age": np.round(40 + 12 * z)}
+    return replace(data, columns=pd.DataFrame(columns))
+
+
+def distinct_datasets(size: int, seed: int = 1) -> igm.Selections:
+    """Over the range of the paper's recovery study, with no two alike."""
+    random = np.random.default_rng(seed)
+    a, c = random.uniform(0.1, 0.9, (2, 2 * size))
+    data = igm.simulate(a, 0.9 * a + c * (1 - a), random.integers(20, 101, 2 * size), seed=seed)
+    first = np.unique(np.column_stack([data.n, data.counts]), axis=0, return_index=True)[1]
+    return data[np.sort(first)[:size]]
