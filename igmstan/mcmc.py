@@ -18,6 +18,7 @@ from igmstan.options import check_number, check_whole
 MAX_R_HAT = 1.01
 MIN_ESS = 400
 DEFAULT_DRAWS = 1000
+DEFAULT_TARGET = 0.8
 _RERUN_TARGETS = (0.95, 0.99)
 _LONG_WARMUP = 500
 _MOST_STORED_VALUES = 250_000_000
@@ -88,7 +89,9 @@ class Request:
         if self.target_accept is not None:
             check_number("target_accept", self.target_accept, 0.1, 0.9999, 0.9)
 
-    def first(self, warmup: int, metric: str, values_per_draw: int) -> Sampling:
+    def first(
+        self, warmup: int, metric: str, values_per_draw: int, target_accept: float = DEFAULT_TARGET
+    ) -> Sampling:
         """The first run's settings, given the program's own defaults."""
         draws = int(self.draws or DEFAULT_DRAWS)
         if self.chains * draws * values_per_draw > _MOST_STORED_VALUES:
@@ -101,7 +104,7 @@ class Request:
             warmup=int(self.warmup or warmup),
             draws=draws,
             thin=int(self.thin),
-            target_accept=float(self.target_accept or 0.8),
+            target_accept=float(self.target_accept or target_accept),
             metric=metric,
         )
 

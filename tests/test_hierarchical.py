@@ -53,6 +53,16 @@ def test_awkward_designs_converge(n, sigmas):
     assert fit.summary().lower["a0"] < 0.24 < fit.summary().upper["a0"]
 
 
+@pytest.mark.slow
+def test_many_conditions_give_the_same_posterior_with_longer_steps():
+    table = simulate_population([40] * 500, -1.1, -2.3, (0.45, 0.6), np.random.default_rng(1))
+    default, careful = (igm.fit_hierarchical(table, target_accept=t, seed=1) for t in (None, 0.9))
+    assert default.settings["target_accept"] == 0.65 and default.diagnostics.converged
+    columns = ["lower", "upper", "sd", "mean"]
+    gaps = (default.summary() - careful.summary())[columns].div(careful.summary()["sd"], axis=0)
+    assert (gaps.abs() < 0.25).all(axis=None)
+
+
 @pytest.fixture(scope="module")
 def small():
     table = simulate_population(

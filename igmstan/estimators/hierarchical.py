@@ -19,7 +19,7 @@ from igmstan.hierarchy.design import make_design
 from igmstan.hierarchy.missed_modes import missed_mode_complaints
 from igmstan.hierarchy.population import Population
 from igmstan.inputs import Data, as_selections
-from igmstan.mcmc import Request, run_chains
+from igmstan.mcmc import DEFAULT_TARGET, Request, run_chains
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level, check_number
 from igmstan.parameters import b_from
 from igmstan.reading.read import column_names
@@ -31,6 +31,8 @@ from igmstan.warn import issue_warnings
 MAX_CONDITIONS = 10_000
 # The program's coordinates are already standardised, so warm-up has only a step size to find.
 _WARMUP, _METRIC = 100, "unit"
+# With this many conditions, even the lower target takes steps no longer than a small fit's.
+_MANY_CONDITIONS, _TARGET_FOR_MANY = 500, 0.65
 _POPULATION_VARIABLES = ("coefficients_a", "coefficients_c", "sigma_a", "sigma_c")
 _HALF_NORMAL_SD = np.sqrt(1 - 2 / np.pi)
 
@@ -86,7 +88,8 @@ def fit_hierarchical(
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
     sigma_scale = check_sigma_scale(sigma_scale)
     request = Request(chains, warmup, draws, thin, target_accept)
-    sampling = request.first(_WARMUP, _METRIC, 2 * len(selections))
+    target = _TARGET_FOR_MANY if len(selections) >= _MANY_CONDITIONS else DEFAULT_TARGET
+    sampling = request.first(_WARMUP, _METRIC, 2 * len(selections), target)
 
     # Stan sees the rows sorted, so that their order in the file cannot change a single draw.
     order = np.lexsort(
