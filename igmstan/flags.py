@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from igmstan.arrays import Floats
-from igmstan.checks.heterogeneity import heterogeneity_test
+from igmstan.heterogeneity import heterogeneity_test
 from igmstan.likelihood import g_squared
 from igmstan.selections import Selections
 

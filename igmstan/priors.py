@@ -1,19 +1,20 @@
 """Priors on (a, c) for the pooled model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from igmstan.errors import InputError
 from igmstan.options import check_number
 
-if TYPE_CHECKING:
-    from igmstan.fits.fit import Fit
-
 # A smaller shape puts real mass at logits beyond the quadrature's lattice.
 SMALLEST_SHAPE, LARGEST_SHAPE = 0.1, 1e8
 _UNIFORM_A, _UNIFORM_C = (1.0, 2.0), (1.0, 1.0)
+
+
+class _Fitted(Protocol):
+    def expected_moments(self) -> dict[str, tuple[float, float]]: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class BetaPrior:
         )
 
     @classmethod
-    def from_fit(cls, fit: "Fit") -> "BetaPrior":
+    def from_fit(cls, fit: _Fitted) -> "BetaPrior":
         """Match the means and SDs that an earlier fit expects of a new condition."""
         moments = fit.expected_moments()
         if not np.isfinite([moments["a"], moments["c"]]).all():

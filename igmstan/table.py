@@ -12,9 +12,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from igmstan.arrays import Floats
 from igmstan.backend import run
-from igmstan.backend.cache import cache_folder, cache_key, written_atomically
+from igmstan.backend.cache import cache_folder, cache_key
 from igmstan.backend.programs import EVALUATE
 from igmstan.parameters import LINK
+from igmstan.writing import written_atomically
 
 # An error in the log odds is multiplied by n, up to 10^7. A high degree is the cheap way to 1e-10.
 _DEGREE = 9

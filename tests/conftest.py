@@ -2,14 +2,20 @@ import os
 
 import pytest
 from helpers import SHARED
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import igmstan as igm
 from igmstan.backend.build import build
 from igmstan.backend.programs import PROGRAMS
 
 os.environ["MPLBACKEND"] = "Agg"
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

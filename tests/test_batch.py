@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import CARDS, IGMSTAN, environment, long_table, run, wait_for
+from helpers import CARDS, IGMSTAN, commands_in, environment, long_table, run, wait_for
 
 import igmstan as igm
 from igmstan.backend.cache import cache_folder
@@ -70,10 +70,20 @@ def test_dask_gives_the_same_table(source, undisturbed, tmp_path):
     same(igm.collect_batch(tmp_path / "out"), undisturbed, check_exact=True)
 
 
-def test_shards_give_the_same_table_and_leave_the_cache_alone(source, undisturbed, tmp_path):
+def test_shards_give_the_same_table_and_leave_the_cache_alone(
+    source, undisturbed, programs, tmp_path, tmp_path_factory, monkeypatch
+):
+    # A copy, since other tests add to the real cache meanwhile.
+    cache = tmp_path_factory.mktemp("cache")
+    for name in ("programs", "tables"):
+        shutil.copytree(
+            cache_folder() / name, cache / name, ignore=shutil.ignore_patterns("partial-*")
+        )
+    monkeypatch.setenv("IGMSTAN_CACHE", str(cache))
+    monkeypatch.setenv("CMDSTAN", str(programs["hierarchical"].toolchain.cmdstan))
+
     def cache_state():
-        folders = [cache_folder() / name for name in ("programs", "tables", "locks")]
-        return {path: path.stat().st_mtime_ns for folder in folders for path in folder.iterdir()}
+        return {path: path.stat().st_mtime_ns for path in [cache, *cache.rglob("*")]}
 
     before = cache_state()
     for shard in ("3/3", "1/3"):
@@ -244,6 +254,13 @@ def test_a_slurm_array_that_is_cancelled_resumes(tmp_path):
     resumed = run(*IGMSTAN, "batch", tmp_path / "long.csv", folder, *FLAGS, "--slurm", "--tasks", 2)
     assert resumed.returncode == 0, resumed.stdout + resumed.stderr
     same(igm.collect_batch(folder), igm.collect_batch(tmp_path / "local"), check_exact=True)
+
+    (manuals,) = (command for command in commands_in("cluster.md") if "--slurm" in command)
+    manuals[manuals.index("--partition") + 1] = "local"
+    table[:12].to_csv(tmp_path / "long.csv", index=False)
+    assert run(*IGMSTAN, *manuals, cwd=tmp_path).returncode == 0
+    wait_for(lambda: not run("squeue", "-h").stdout)
+    same(igm.collect_batch(tmp_path / "out"), igm.collect_batch(folder)[:3], check_exact=True)
     with pytest.raises(igm.InputError, match="Slurm refused"):
         igm.run_batch(table, tmp_path / "refused", executor=igm.Slurm(partition="absent"))
 

@@ -1,13 +1,15 @@
 """Exported files, and users' own programs."""
 
+import os
 import re
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 import twin
-from helpers import CARDS, IGMSTAN, ROOT, run, simulate_population
+from helpers import CARDS, IGMSTAN, ROOT, code_blocks, run, simulate_population
 from scipy.special import logit
 
 import igmstan as igm
@@ -20,14 +22,14 @@ def covers(summary, truths):
 
 
 def test_epsilon_is_recovered():
-    a, c = np.array([0.2, 0.4, 0.6, 0.3]), np.array([0.05, 0.3, 0.1, 0.6])
-    counts = np.random.default_rng(1).binomial(3000, twin.probabilities(a, c, 0.2))
-    data = igm.stan_data(pd.DataFrame(counts, columns=CARDS).assign(n=3000))
-    result = igm.run_stan(EXAMPLES / "free_epsilon.stan", data, level=0.99, seed=1)
+    """It takes an n this large for the data to say more than the prior."""
+    counts = np.random.default_rng(1).binomial(10**7, twin.probabilities(0.35, 0.05, 0.2))
+    data = igm.stan_data(pd.DataFrame([counts], columns=CARDS).assign(n=10**7))
+    result = igm.run_stan(EXAMPLES / "free_epsilon.stan", data, draws=2000, level=0.99, seed=1)
     summary = result.summary()
-    assert covers(summary, {"epsilon": 0.2, "a[2]": 0.4})
-    assert not covers(summary, {"epsilon": 0.1})
-    assert result.to_arviz().posterior["a"].shape[-1] == 4
+    assert covers(summary, {"epsilon": 0.2, "a[1]": 0.35})
+    assert summary["sd"]["epsilon"] < 0.03  # the prior's is 0.14
+    assert result.to_arviz().posterior["a"].shape == (4, 2000, 1)
 
 
 def test_nested_spreads_are_recovered():
@@ -58,19 +60,39 @@ def test_export_loses_no_edits(tmp_path):
     assert (tmp_path / "pooled.stan").read_text() == "mine"
 
 
-def test_the_manuals_cmdstan_commands(programs, tmp_path):
-    folder = tmp_path / "my study"
-    assert run(*IGMSTAN, "stan", "export", folder).returncode == 0
-    source = ROOT / "data" / "oaksford_chater_1994.csv"
-    assert run(*IGMSTAN, "stan", "data", source, "--output", folder / "data.json").returncode == 0
-    manual = (ROOT / "docs" / "stan.md").read_text("utf-8")
-    commands = re.search(r"## From the CmdStan command line.*?```sh\n(.*?)```", manual, re.S)[1]
-    assert "python" not in commands and "igmstan" not in commands
+@pytest.fixture
+def run_in_export(programs, tmp_path):
+    """Runs a command among the exported files, in a folder with a space in its name."""
 
-    toolchain = programs["pooled"].toolchain
-    variables = {"PATH": toolchain.environment()["PATH"], "CMDSTAN": toolchain.cmdstan}
-    result = run(shutil.which("bash"), "-ec", commands, cwd=folder, **variables)
-    assert result.returncode == 0, result.stderr
-    draws = pd.read_csv(folder / "draws_1.csv", comment="#")
+    def run_there(source, *command):
+        folder, toolchain = tmp_path / "my study", programs["pooled"].toolchain
+        assert run(*IGMSTAN, "stan", "export", folder).returncode == 0
+        output = ["--output", folder / "data.json"]
+        assert run(*IGMSTAN, "stan", "data", ROOT / "data" / source, *output).returncode == 0
+        variables = {"PATH": toolchain.environment()["PATH"], "CMDSTAN": toolchain.cmdstan}
+        result = run(*command, cwd=folder, **variables)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run_there
+
+
+@pytest.mark.slow
+def test_the_manuals_cmdstan_commands(run_in_export, tmp_path):
+    commands = code_blocks("stan.md", "sh")[1]
+    assert "python" not in commands and "igmstan" not in commands
+    printed = run_in_export("oaksford_chater_1994.csv", shutil.which("bash"), "-ec", commands)
+    draws = pd.read_csv(tmp_path / "my study" / "draws_1.csv", comment="#")
     assert draws["a"].mean() == pytest.approx(0.2577, abs=0.002)
-    assert re.search(r"(?m)^b +0\.31", result.stdout)
+    assert re.search(r"(?m)^b +0\.31", printed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["py", "r"])
+def test_the_manuals_other_interfaces(run_in_export, fits, language):
+    command = [sys.executable, "-c"] if language == "py" else [os.environ.get("RSCRIPT"), "-e"]
+    if not command[0]:
+        pytest.skip("RSCRIPT must name an Rscript that has cmdstanr")
+    printed = run_in_export("simulated_counts.csv", *command, *code_blocks("stan.md", language))
+    means = [float(re.search(rf"\b{name} +(0\.\d+)", printed)[1]) for name in ("a0", "b0")]
+    assert means == pytest.approx(fits["hierarchical"].summary()["mean"][:2].tolist(), abs=0.004)

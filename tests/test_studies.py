@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import twin
-from helpers import IGMSTAN, run
+from helpers import IGMSTAN, commands_in, run
 
 import igmstan as igm
 from igmstan.studies.calibration import Calibration
@@ -87,22 +89,18 @@ def test_calibration_without_ranks_does_not_pass():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("estimator", "simulations"), [("hierarchical", 500), ("bayes", 200)])
-def test_the_samplers_are_calibrated(estimator, simulations):
-    study = igm.calibration_study(estimator, simulations=simulations, seed=1)
-    print(study)
-    assert study.passed and len(study.ranks) == simulations and study.plot().has_data()
+@pytest.mark.parametrize(("which", "verdict", "size"), [(0, "passed", 500), (1, "FAILED", 100)])
+def test_the_manuals_calibrations_of_the_hierarchical_sampler(tmp_path, which, verdict, size):
+    command = [c for c in commands_in("studies.md") if "calibration" in c][which]
+    result = run(*IGMSTAN, *command, cwd=tmp_path)
+    print(result.stdout)
+    assert f"Calibration {verdict}" in result.stdout and result.returncode == 3 * which
+    assert sum(map(int, re.findall(r"(\d+) (?:ok|unconverged)", result.stdout))) == size
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("estimator", "wrong"),
-    [
-        ("hierarchical", {"true_sigma_scale": 0.2}),
-        ("bayes", {"true_prior": igm.BetaPrior(c=(1, 12)), "n": 5}),
-    ],
-)
-def test_calibration_fails_under_a_wrong_prior(estimator, wrong):
-    study = igm.calibration_study(estimator, simulations=100, seed=1, **wrong)
-    print(study)
-    assert not study.passed
+def test_the_pooled_sampler_is_calibrated_but_not_under_a_wrong_prior():
+    study = igm.calibration_study("bayes", simulations=200, seed=1)
+    assert study.passed and len(study.ranks) == 200 and study.plot().has_data()
+    wrong = {"true_prior": igm.BetaPrior(c=(1, 12)), "n": 5}
+    assert not igm.calibration_study("bayes", simulations=100, seed=1, **wrong).passed

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from igmstan.backend.cache import cache_folder, cache_key, lock, written_atomically
+from igmstan.backend.cache import cache_folder, cache_key, lock
 from igmstan.backend.install import install_toolchain
 from igmstan.backend.processes import Workspace, workspace
 from igmstan.backend.programs import Program
@@ -19,6 +19,7 @@ from igmstan.context import setting
 from igmstan.cpus import available_cpus
 from igmstan.errors import BackendError, InputError
 from igmstan.progress import announce, mention
+from igmstan.writing import written_atomically
 
 _may_build = ContextVar("may_build", default=True)
 

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igmstan.backend.cache import written_atomically
 from igmstan.batch.datasets import DataSets
 from igmstan.errors import BackendError, InputError
 from igmstan.seeds import resolve_seed
+from igmstan.writing import written_atomically
 
 FORMAT_VERSION = 1
 

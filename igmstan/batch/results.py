@@ -11,8 +11,8 @@ import pandas as pd
 
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.errors import InputError
-from igmstan.fits.storage import write_file
 from igmstan.formatting import count_of
+from igmstan.writing import write_file
 
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
 _NOT_KEPT_AS_TEXT = re.compile(r"[=+\-@\t\r]|(0\d+|\d{16,}|\d+([.,/:eE-]\d+)+)$")

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from igmstan.arrays import Floats
-from igmstan.checks.heterogeneity import Heterogeneity, heterogeneity_test
 from igmstan.checks.independence import CANNOT_BE_TESTED, Independence, independence_test
 from igmstan.fits.fit import Fit
 from igmstan.formatting import format_p
+from igmstan.heterogeneity import Heterogeneity, heterogeneity_test
 from igmstan.likelihood import g_squared
 from igmstan.parameters import CARDS
 

@@ -10,8 +10,8 @@ from igmstan.batch.results import Status, check_table_path, write_table
 from igmstan.cli.arguments import SLURM
 from igmstan.cli.shared import Given, check_outputs, take, take_reading, with_prior
 from igmstan.errors import InputError
-from igmstan.fits.storage import write_file
 from igmstan.options import check_choice
+from igmstan.writing import write_file
 
 SOME_FAILED, UNFINISHED = 3, 4
 

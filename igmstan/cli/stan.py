@@ -4,7 +4,7 @@ import json
 
 import igmstan as igm
 from igmstan.cli.shared import Given, check_outputs, read_file, with_prior
-from igmstan.fits.storage import write_file
+from igmstan.writing import write_file
 
 
 def export(given: Given) -> None:

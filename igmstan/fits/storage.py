@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from igmstan.backend.cache import written_atomically
 from igmstan.errors import InputError
 from igmstan.reading.cells import clean_text
+from igmstan.writing import write_file
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,18 +39,6 @@ def write_fit(
     )
     # In memory first: HDF5 can crash when its disk fills.
     write_file(path, bytes(tree.to_netcdf(engine="h5netcdf")))
-
-
-def write_file(path: str | os.PathLike[str], content: bytes) -> None:
-    """Write a user's file whole or not at all."""
-    target = Path(path).expanduser().resolve()
-    if target.exists() and not target.is_file():
-        raise InputError(f"{path} is a folder or a device. Give a file's name.")
-    try:
-        with written_atomically(target) as partial:
-            partial.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., Any]]) -> Any:

@@ -9,10 +9,10 @@ import pandas as pd
 from igmstan.checks.predictive import check_fit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.fits.storage import write_file
 from igmstan.formatting import format_table
 from igmstan.report.figures import report_figures
 from igmstan.report.methods import methods_paragraph
+from igmstan.writing import write_file
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:

@@ -1,5 +1,6 @@
 // The exception rate epsilon as a parameter, shared by conditions that each have their own a and c.
-// It is weakly identified: expect a wide interval unless n is in the thousands.
+// Card counts say almost nothing about it unless n is in the millions, and with many conditions
+// the priors on a and c can push it toward 0.5. For real data, give it an informative prior.
 functions {
   #include igm.stanfunctions
 }
