@@ -18,7 +18,7 @@ from igmstan.inputs import Data, as_selections
 from igmstan.likelihood import log_coefficients
 from igmstan.multinomial import MultinomialFit
 from igmstan.options import DEFAULT_LEVEL, check_epsilon, check_level
-from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.priors import BetaPrior, estimate_kind, resolve_prior
 from igmstan.warn import issue_warnings
 
 
@@ -141,7 +141,7 @@ def sensitivity(
         for epsilon in rates:
             summaries = exact_posterior(totals.counts, totals.n, epsilon, prior, level).summaries
             results = result_columns(summaries, totals.counts, totals.n)
-            kind = "MAP" if prior.has_mode else "median"
+            kind = estimate_kind(prior)
             numbers = {name: values[0] for name, values in results.items()}
             rows.append({"prior": str(prior), "epsilon": epsilon, "estimate": kind, **numbers})
     table = pd.DataFrame(rows).set_index(["prior", "epsilon"])

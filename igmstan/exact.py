@@ -6,15 +6,15 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy.special import betaln, chdtrc, expit, log_expit, logit
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Bools, Floats, Ints
 from igmstan.likelihood import g_squared, log_coefficients, log_none, saturated_kernel
-from igmstan.parameters import PARAMETERS
+from igmstan.parameters import FAR_LOGIT, PARAMETERS
 from igmstan.priors import BetaPrior, Prior
 from igmstan.quadrature.domain import Domain
 from igmstan.quadrature.fisher import log_root_information
 from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.lattice import SMOOTH
-from igmstan.quadrature.posterior import Posterior
+from igmstan.quadrature.posterior import Posterior, log_joint_density
 from igmstan.quadrature.summaries import Summaries, summarise
 from igmstan.quadrature.surface import Surface
 from igmstan.table import Table, table_for
@@ -112,6 +112,18 @@ def result_columns(summaries: Summaries, counts: Ints, n: Ints) -> dict[str, Flo
         "log_marginal_likelihood": summaries.log_total + log_coefficients(counts, n),
         "numerical_error": summaries.error,
     }
+
+
+def has_rival_modes(
+    columns: dict[str, Floats], counts: Ints, n: Ints, epsilon: float, prior: Prior
+) -> Bools:
+    """For each row of result_columns: does the mean lie where the posterior is not?"""
+    surface = surface_for(epsilon, prior)
+    log_total = columns["log_marginal_likelihood"] - log_coefficients(counts, n)
+    logits = surface.domain.logits(columns["a_mean"], columns["b_mean"])
+    x, y = np.clip(np.nan_to_num(logits, nan=-FAR_LOGIT), -FAR_LOGIT, FAR_LOGIT)
+    density = np.exp(log_joint_density(surface, weights_of(counts, n), log_total, x, y))
+    return density * columns["a_sd"] * columns["b_sd"] <= 1e-3
 
 
 def exact_columns(

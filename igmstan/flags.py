@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import expit
 
-from igmstan.arrays import Floats
+from igmstan.arrays import Bools, Floats
 from igmstan.heterogeneity import heterogeneity_test
 from igmstan.likelihood import g_squared
 from igmstan.selections import Selections
@@ -54,9 +54,14 @@ def predictive_flags(data: Selections, log_odds: Floats, random: np.random.Gener
     return [misfit_flag(evidence)]
 
 
+def is_uninformed(sd: Floats | float, prior_sd: float) -> Bools:
+    """Whether a posterior is nearly as wide as its prior."""
+    return np.asarray(sd > _UNINFORMED * prior_sd)
+
+
 def identification_flags(sds: Mapping[str, float], prior_sds: Mapping[str, float]) -> list[str]:
-    """Name the parameters whose posterior is nearly as wide as their prior."""
-    vague = [name for name, sd in prior_sds.items() if sds[name] > _UNINFORMED * sd]
+    """Name the parameters that the data say little about."""
+    vague = [name for name, sd in prior_sds.items() if is_uninformed(sds[name], sd)]
     if not vague:
         return []
     return [

@@ -18,8 +18,9 @@ def format_p(p_value: float, relation: str = "=") -> str:
 
 def format_table(table: pd.DataFrame) -> pd.DataFrame:
     """Three decimals, or more when an interval is narrow. A missing number is a dash."""
-    width = (table["upper"] - table["lower"]).min() if "upper" in table else np.nan
-    decimals = int(np.clip(np.ceil(1 - np.log10(max(width, 1e-12))), 3, 9)) if width >= 0 else 3
+    widths = table["upper"] - table["lower"] if "upper" in table else pd.Series(dtype=float)
+    width = widths[widths > 0].min()
+    decimals = int(np.clip(np.ceil(1 - np.log10(width)), 3, 9)) if width > 0 else 3
 
     def as_text(column: pd.Series) -> pd.Series:
         name = str(column.name)

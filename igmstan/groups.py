@@ -15,8 +15,9 @@ from igmstan.draw_summaries import difference_table
 from igmstan.errors import AccuracyError, ConvergenceWarning, InputError
 from igmstan.estimators.hierarchical import fit_hierarchical
 from igmstan.evidence import ratio_from_log
-from igmstan.exact import exact_posterior, surface_for, weights_of
+from igmstan.exact import exact_columns, exact_posterior, surface_for, weights_of
 from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.flags import MISFIT_LEVEL, misfit_flag
 from igmstan.formatting import count_of
 from igmstan.hierarchy.design import levels_of
 from igmstan.inputs import Data, as_selections
@@ -29,7 +30,7 @@ from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.shared import shared_evidence
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.selections import Selections
-from igmstan.warn import warnings_kept_in_fits
+from igmstan.warn import issue_warnings, warnings_kept_in_fits
 
 MEANINGS = {
     "same": "no difference",
@@ -66,6 +67,7 @@ def compare_groups(
     described = str(chosen)
     if len(groups) == len(selections):
         log, error = _exact_evidence(selections, epsilon, chosen).T
+        issue_warnings([], _misfit_flags(selections, groups, epsilon, chosen))
     else:
         fit = partial(_fit_groups, selections, by, sigma_scale, factor_scale, epsilon, seed)
         log, error = np.array([_hierarchical_evidence(fit, name) for name in MEANINGS]).T
@@ -177,11 +179,20 @@ def _hierarchical_evidence(
         fit = fit_for(hypothesis, draws=_PROPOSAL_DRAWS)
         if not fit.diagnostics.converged:
             fit = fit_for(hypothesis)
+    if hypothesis == "both_differ":
+        issue_warnings([], list(fit.warnings))
     try:
         return fit.log_marginal_likelihood, fit.numerical_error
     except AccuracyError as error:
         warnings.warn(f"{hypothesis}: {error}", ConvergenceWarning, stacklevel=4)
         return np.nan, np.nan
+
+
+def _misfit_flags(data: Selections, groups: list[str], epsilon: float, prior: Prior) -> list[str]:
+    """A Bayes factor means little if no hypothesis can produce the data."""
+    p_values = exact_columns(data.counts, data.n, epsilon, prior, DEFAULT_LEVEL)["p_value"]
+    poor = [repr(g) for g, p in zip(groups, p_values, strict=True) if p < MISFIT_LEVEL]
+    return [misfit_flag(f"p < {MISFIT_LEVEL} in {', '.join(poor)}")] if poor else []
 
 
 def _exact_evidence(data: Selections, epsilon: float, prior: Prior) -> Floats:

@@ -78,6 +78,11 @@ class JeffreysPrior:
 Prior = BetaPrior | JeffreysPrior
 
 
+def estimate_kind(prior: Prior) -> str:
+    """What a point estimate is under this prior."""
+    return "MAP" if prior.has_mode else "median"
+
+
 def _pair(name: str, values: object, meaning: str) -> tuple[object, object]:
     if not isinstance(values, tuple | list | np.ndarray) or len(values) != 2:
         raise InputError(f"{name} is {values!r}, but must be a pair: {meaning}.")

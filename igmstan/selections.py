@@ -33,7 +33,7 @@ class Selections:
         labels: each condition's name, as text.
         columns: the table's other columns, a row for each condition.
         patterns: conditions × 16 counts of the answers 0000 to 1111, if the source had them.
-        layout: "counts", "trials" or "patterns": the form of the source.
+        layout: "counts", "trials", "patterns" or "frequencies": the form of the source.
         notes: how the source was read, or where it came from.
     """
 
@@ -91,9 +91,15 @@ class Selections:
         totals = self.counts.sum(axis=0), self.n.sum()
         return make_selections(*totals, ["all"], name_row=lambda _: "All conditions together")
 
+    @property
+    def _label_name(self) -> str:
+        """Grouping by other columns leaves the file's own `condition` among `columns`."""
+        taken = "condition" in (str(name).casefold() for name in self.columns)
+        return "label" if taken else "condition"
+
     def column(self, name: str) -> pd.Series:
-        """One of `columns`, or the labels for "condition". It must have a value in every row."""
-        available = {"condition": pd.Series(self.labels), **dict(self.columns.items())}
+        """One of `columns`, or the labels. It must have a value in every row."""
+        available = {self._label_name: pd.Series(self.labels), **dict(self.columns.items())}
         alike = [key for key in available if str(key).casefold() == str(name).casefold()]
         if name not in available and len(alike) != 1:
             raise InputError(
@@ -104,15 +110,16 @@ class Selections:
         if values.isna().any():
             row = int(values.isna().to_numpy().argmax())
             raise InputError(
-                f"Row {row + 1} (condition {self.labels[row]!r}): {name} is missing. Fill it in, "
-                "or leave the row out."
+                f"Row {row + 1} (condition {self.labels[row]!r}): {name} is missing, or varied "
+                "between rows that were added up. Fill it in, group by it, or leave the row out."
             )
         return values
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each condition, in the layout of the plain file."""
         numbers = pd.DataFrame(np.column_stack([self.n, self.counts]), columns=["n", *CARDS])
-        return pd.concat([pd.DataFrame({"condition": self.labels}), self.columns, numbers], axis=1)
+        labels = pd.DataFrame({self._label_name: self.labels})
+        return pd.concat([labels, self.columns, numbers], axis=1)
 
     def describe(self) -> str:
         """The size of the data, in words."""

@@ -52,6 +52,7 @@ def stan_data(
     prior: str | BetaPrior = "uniform",
     sigma_scale: float = 1.0,
     moderators: str | Sequence[str] = (),
+    factors: str | Sequence[str] = (),
     group: str | None = None,
 ) -> dict[str, object]:
     """One set of data that all the shipped programs accept, ready for `json.dump`.
@@ -60,7 +61,8 @@ def stan_data(
     """
     names = column_names(moderators)
     selections = as_selections(data, None, [*names, *filter(None, [group])])
-    epsilon, design = check_epsilon(epsilon), make_design(selections, names, [], "ac", 1, 0.5)
+    epsilon = check_epsilon(epsilon)
+    design = make_design(selections, names, column_names(factors), "ac", 1, 0.5)
     values = pooled_data(selections, epsilon, resolve_prior(prior), detail=True)
     values |= hierarchical_data(
         selections, epsilon, check_sigma_scale(sigma_scale), design, detail=True

@@ -1,12 +1,13 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from igmstan.errors import InputError
+from igmstan.errors import BackendError, InputError
 
 
 @contextmanager
@@ -32,4 +33,5 @@ def write_file(path: str | os.PathLike[str], content: bytes) -> None:
         with written_atomically(target) as partial:
             partial.write_bytes(content)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+        kind = BackendError if error.errno in (errno.ENOSPC, errno.EDQUOT) else InputError
+        raise kind(f"Cannot write {path}: {error.strerror}. Choose another place.") from error

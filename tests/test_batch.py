@@ -212,6 +212,28 @@ def test_a_folder_of_files_with_saved_fits(example, tmp_path):
     assert fit.summary()["estimate"][name] == table[name]["good.csv"]
 
 
+def test_text_in_one_data_set_leaves_the_others_moderator_numeric(tmp_path):
+    table = long_table(2, 6).assign(dose=[*"123123", *"12?12?"])
+    table.to_csv(tmp_path / "long.csv", index=False)
+    options = {"moderators": "dose", "workers": 1}
+    igm.run_batch(tmp_path / "long.csv", tmp_path / "out", **options, **HIERARCHICAL)
+    found = igm.collect_batch(tmp_path / "out")
+    assert found["beta_a[dose]"].notna().tolist() == [True, False]
+    assert found["beta_a[dose=?]"].notna().tolist() == [False, True]
+
+
+def test_the_fast_path_warns_as_single_fits_do(tmp_path, capsys):
+    rows = "fine,845,754,137,522,215\nvague,40,40,0,0,0\nmodes,400,309,400,0,100\n"
+    (tmp_path / "long.csv").write_text(f"Title\ncondition,n,p,not_p,q,not_q\n{rows}")
+    igm.run_batch(tmp_path / "long.csv", tmp_path / "out", dataset_column="condition", seed=1)
+    assert "Skipped 1 line above" in capsys.readouterr().err
+    found = igm.collect_batch(tmp_path / "out").set_index("dataset")
+    assert found["warnings"]["fine"] == "" and (found["estimate"] == "MAP").all()
+    assert "weakly identified" in found["warnings"]["vague"]
+    assert "several modes" in found["warnings"]["modes"]
+    assert igm.fit_many([22, 4, 15, 6], 25, prior="jeffreys")["estimate"].tolist() == ["median"]
+
+
 def test_trials_in_a_long_table(tmp_path):
     trials = pd.DataFrame(np.random.default_rng(1).integers(2, size=(40, 4)), columns=CARDS)
     igm.run_batch(trials.assign(dataset=["x", "y"] * 20), tmp_path, estimator="mle", seed=1)
@@ -220,11 +242,13 @@ def test_trials_in_a_long_table(tmp_path):
 
 
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
-    labels = ["=1+1", "@cmd", "-2", "007", "1/2", "12", "plain"]
-    igm.run_batch(long_table(7, 1).assign(dataset=labels), tmp_path / "out", seed=1)
+    rewritten = ["=1+1", "@cmd", "-2", "007", "1/2", "Mar-20", "50%", ".5", "1e-5"]
+    kept = ["12", "plain", "marker 2", "May", "e1"]
+    labels = rewritten + kept
+    igm.run_batch(long_table(len(labels), 1).assign(dataset=labels), tmp_path / "out", seed=1)
     assert igm.collect_batch(tmp_path / "out", tmp_path / "table.csv")["dataset"].tolist() == labels
     written = pd.read_csv(tmp_path / "table.csv")
-    assert written["dataset"].tolist() == [f"'{label}" for label in labels[:5]] + labels[5:]
+    assert written["dataset"].tolist() == [f"'{label}" for label in rewritten] + kept
     assert written["log_marginal_likelihood"].dtype == float
 
 

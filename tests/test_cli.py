@@ -62,7 +62,7 @@ def test_compare(cli):
     pooled = json.loads(
         cli("compare", COUNTS, "--by", "content", "--group-by", "content", "--json")[1]
     )
-    assert pooled["hypotheses"]["same"]["prior"] == "uniform"
+    assert pooled["hypotheses"]["same"]["prior"] == "uniform" and "warnings" in pooled
     assert pooled["differences"]["abstract"]["deontic"]["b"]["upper"] < 0
 
 

@@ -81,6 +81,11 @@ def test_group_differences():
     assert found.loc["b"].iloc[:3].tolist() == pytest.approx(expected, abs=0.003)
 
 
+def test_a_comparison_warns_of_a_group_that_the_model_cannot_fit():
+    with pytest.warns(igm.FitWarning, match=r"poorly \(p < 0.01 in 'y'\)"):
+        igm.compare_groups(groups([[22, 4, 15, 6], [2, 1, 3, 2]], 25), "group")
+
+
 def test_groups_of_several_conditions_are_not_pooled(example):
     table = igm.compare_groups(example, "content", seed=1)
     assert table["prior"].str.startswith("hierarchical").all()

@@ -139,7 +139,11 @@ def test_a_table_written_in_many_ways_reads_back(tmp_path_factory, data):
         (HEADER + "x,25,88%,16%,60%,24%\n", "line 2: p is '88%', a percentage"),
         (HEADER + "x,25,88,16,60,24\n", "line 2: p is 88, more than n.*percentages"),
         (HEADER + "x,25,.88,.16,.6,.24\n", "line 2: p is 0.88, which looks like a proportion"),
-        (HEADER + "x,25,1,0,1,0\n", "two ways.*`layout`"),
+        (HEADER + "x,25,1,0,1,0\n", "several ways.*`layout`"),
+        ('selection,n\n"p,q",59\np,42\n', "two ways.*'frequencies' if 'n'"),
+        ("p,not_p,q,not_q,Freq\n1,0,1,0,59\n1,0,0,0,42\n", "two ways.*'frequencies' if 'Freq'"),
+        (",".join(PATTERNS) + "\n" + "6," * 15 + "11\n", "about 100, as percentages do"),
+        (HEADER + ROWS + ",55,42,7,21,24\nz,9,1,1,1,1\n", "line 4 looks like a totals row"),
         (HEADER + "x, y,25,22,4,15,6\n" + ROWS, "line 2: '6' stands beyond"),
         (HEADER + 'x,25,22,4,15,6\n"y,30,20,3,6,18\n', "line 3.*quotation"),
         ("n;p;not_p;q;not_q\n1.200;900;100;600;200\n", "line 2: n is '1.200'.*`decimal`"),
@@ -176,6 +180,38 @@ def test_the_options_that_settle_a_doubt(read):
     assert read(HEADER + "x,25,1,0,1,0\n", layout="trials").n[0] == 1
     named = read("size,A,2,K,7,p\n25,22,15,4,6,.03\n", cards=FACES, n_column="size")
     assert named.counts.tolist() == COUNTS[:1] and named.columns["p"][0] == 0.03
+
+
+def test_a_table_of_answers_with_their_frequencies(read):
+    listed = 'selection,votes\n"p,q",59\np,42\n"p,not_q",5\nnone,0\n'
+    columns = "p,not_p,q,not_q,count\n1,0,1,0,59\n1,0,0,0,42\n1,0,0,1,5\n"
+    for data in (read(listed, n_column="votes"), read(columns, layout="frequencies")):
+        assert (data.n.tolist(), data.counts.tolist()) == ([106], [[106, 0, 59, 5]])
+        assert data.patterns[0, 0b1010] == 59
+    assert read(columns, layout="trials").n[0] == 3
+    assert read("chosen,frequency\np,high\nq,low\n").n[0] == 2
+    with pytest.raises(igm.InputError, match=r"line 2: count is 0\.59"):
+        read(columns.replace("59", "0.59"), layout="frequencies")
+
+
+def test_grouping_by_other_columns_does_not_replace_the_files_conditions(read):
+    content = "condition,id,lab,chosen\nx,1,k,p\nx,2,k,q\ny,3,k,p\n"
+    people = read(content, by="id")
+    assert people.column("condition").tolist() == ["x", "x", "y"]
+    assert people.to_frame()["label"].tolist() == ["1", "2", "3"]
+    with pytest.raises(igm.InputError, match="varied between rows that were added up"):
+        read(content, by="lab").column("condition")
+
+
+def test_an_option_that_would_be_ignored_or_misapplied_is_refused(read):
+    with pytest.raises(igm.InputError, match="only to a file"):
+        igm.read_selections(pd.DataFrame(COUNTS, columns=CARDS).assign(n=30), decimal=",")
+    with pytest.raises(igm.InputError, match="no decimal mark"):
+        read(workbook(data=[["n", *CARDS], [25, *COUNTS[0]]]), "book.xlsx", decimal=",")
+
+
+def test_a_fit_shows_how_its_file_was_read(read):
+    assert "Skipped 1 line above" in repr(igm.fit_mle(read("Title\n" + HEADER + ROWS), seed=1))
 
 
 def test_rows_merge_only_when_asked(read):

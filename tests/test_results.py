@@ -87,6 +87,13 @@ def test_a_saved_fit_comes_back_whole(fits, tmp_path, kind):
     assert [file.name for file in tmp_path.iterdir()] == ["my fit.nc"]
 
 
+def test_a_saved_fit_on_an_edge_still_prints(tmp_path):
+    fit = igm.fit_mle([40, 0, 0, 0], 40, seed=1)
+    fit.save(tmp_path / "edge.nc")
+    loaded = igm.load_fit(tmp_path / "edge.nc")
+    assert fit.edge and repr(loaded) == repr(fit) and loaded.summary().equals(fit.summary())
+
+
 def test_version_1_files_open_with_no_cmdstan(tmp_path):
     code = f"""
 import pathlib, igmstan as igm
@@ -120,7 +127,7 @@ def test_a_failed_save_leaves_the_old_file(fits, tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(igm.InputError, match="No space"):
+    with pytest.raises(igm.BackendError, match="No space"):
         fits["mle"].save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 

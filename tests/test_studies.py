@@ -84,8 +84,19 @@ def test_a_study_from_the_command_line(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["p.pdf", "t.csv"]
 
 
-def test_calibration_without_ranks_does_not_pass():
+def test_calibration_needs_the_samplers_own_ranks():
     assert not Calibration(pd.DataFrame({"a": []}), {"failed": 50}, 0, 1).passed
+    uniform = pd.DataFrame({"a": range(100)})
+    assert Calibration(uniform, {"ok": 100}, 5, 1).passed
+    assert not Calibration(uniform, {"ok": 100}, 50, 1).passed
+    assert not Calibration(uniform, {"ok": 100, "timeout": 400}, 0, 1).passed
+
+
+def test_options_that_a_study_cannot_honour_are_refused(tmp_path):
+    with pytest.raises(igm.InputError, match="need the hierarchical"):
+        igm.calibration_study("bayes", true_sigma_scale=0.2)
+    with pytest.raises(igm.InputError, match="must wait"):
+        igm.recovery_study(folder=tmp_path, executor=igm.Slurm(wait=False))
 
 
 @pytest.mark.slow

@@ -15,13 +15,15 @@ from igmstan.progress import announce
 from igmstan.reading.cells import clean_text
 from igmstan.reading.headers import PATTERNS
 from igmstan.reading.layouts import Reading, layout_of, read_layout
+from igmstan.reading.numbers import parse_number
 from igmstan.reading.read import open_source, read_selections
 from igmstan.reading.sheet import Sheet
 from igmstan.selections import Selections
 
 Source = Selections | pd.DataFrame | str | os.PathLike[str]
 _DATA_FILES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
-_OTHER = "column:"
+# A moderator may be a number in one data set and text in another, so each kind has its column.
+_NUMBERS, _TEXTS = "column:", "text:"
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,17 @@ class DataSets:
     def selections(self, number: int) -> Selections:
         """One data set."""
         rows = self.rows.iloc[self.index["start"].iloc[number] : self.index["stop"].iloc[number]]
-        others = rows.filter(regex=f"^{_OTHER}").dropna(axis=1, how="all").reset_index(drop=True)
+        others = (
+            rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})")
+            .dropna(axis=1, how="all")
+            .reset_index(drop=True)
+        )
         patterns = rows.filter(PATTERNS).dropna(axis=1)
         return Selections(
             rows[list(CARDS)].to_numpy(np.int64),
             rows["n"].to_numpy(np.int64),
             tuple(rows["condition"]),
-            others.rename(columns=lambda name: name.removeprefix(_OTHER)),
+            others.rename(columns=lambda name: name.partition(":")[2]),
             patterns.to_numpy(np.int64) if patterns.size else None,
             "patterns" if patterns.size else "counts",
         )
@@ -56,6 +62,8 @@ def read_datasets(
 ) -> DataSets:
     """`needed` are columns that the fits will use, and `reading` goes to `read_selections`."""
     if isinstance(source, Selections):
+        if reading:
+            raise InputError("These data are already read, so leave `reading` out.")
         names = np.array([*map(clean_text, source.column(column))], dtype=object)
         return _assemble(list(dict.fromkeys(names)), [(source, names)], {}, needed)
     if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
@@ -78,23 +86,33 @@ def read_datasets(
     parts = []
     for part in _readable_parts(sheet, how, number, names, problems):
         parts.append((part, names[part.columns[ids.name].to_numpy()]))
+    _announce_notes(parts)
     return _assemble(list(names), parts, problems, needed)
 
 
 def _readable_parts(
     sheet: Sheet, how: Reading, number: np.ndarray, names: np.ndarray, problems: dict[str, str]
 ) -> Iterator[Selections]:
-    """Read all at once, and on an error each half by itself, down to the data sets at fault."""
+    """Read all at once. On an error or a doubt read each half by itself, down to one data set."""
+    low, high = number.min(), number.max()
     try:
-        yield read_layout(sheet, how)
+        part = read_layout(sheet, how)
+        if low == high or not _numbers_among_text(part, [sheet.named(k).name for k in how.apart]):
+            yield part
+            return
     except RowError as error:
-        low, high = number.min(), number.max()
         if low == high:
             problems[names[low]] = str(error)
             return
-        for half in (number <= (low + high) // 2, number > (low + high) // 2):
-            rows = np.flatnonzero(half)
-            yield from _readable_parts(sheet.subset(rows), how, number[rows], names, problems)
+    for half in (number <= (low + high) // 2, number > (low + high) // 2):
+        rows = np.flatnonzero(half)
+        yield from _readable_parts(sheet.subset(rows), how, number[rows], names, problems)
+
+
+def _numbers_among_text(data: Selections, names: list[str]) -> bool:
+    """Whether one data set's text may have turned the others' numeric moderator into a factor."""
+    texts = data.columns.filter(names).select_dtypes(exclude="number").to_numpy().ravel()
+    return any(parse_number(clean_text(text), None) is not None for text in pd.unique(texts))
 
 
 def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]) -> DataSets:
@@ -111,7 +129,13 @@ def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]
             parts.append((data, np.full(len(data), path.name, dtype=object)))
         except InputError as error:
             problems[path.name] = str(error).replace(str(path), path.name)
+    _announce_notes(parts)
     return _assemble([path.name for path in files], parts, problems, needed)
+
+
+def _announce_notes(parts: list[tuple[Selections, np.ndarray]]) -> None:
+    for note in dict.fromkeys(note for data, _ in parts for note in data.notes):
+        announce(note)
 
 
 def _assemble(
@@ -136,7 +160,8 @@ def _assemble(
 def _flat(data: Selections, needed: Sequence[str]) -> pd.DataFrame:
     wanted = {name.casefold() for name in needed}
     others = data.columns[[name for name in data.columns if str(name).casefold() in wanted]]
-    tables = [replace(data, columns=others.add_prefix(_OTHER)).to_frame()]
+    names = [(_NUMBERS if v.dtype.kind in "iuf" else _TEXTS) + str(k) for k, v in others.items()]
+    tables = [replace(data, columns=others.set_axis(names, axis=1)).to_frame()]
     if data.patterns is not None:
         tables.append(pd.DataFrame(data.patterns, columns=list(PATTERNS)))
     return pd.concat(tables, axis=1)

@@ -15,7 +15,12 @@ from igmstan.formatting import count_of
 from igmstan.writing import write_file
 
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
-_NOT_KEPT_AS_TEXT = re.compile(r"[=+\-@\t\r]|(0\d+|\d{16,}|\d+([.,/:eE-]\d+)+)$")
+_MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+_MONTH += "|oct(ober)?|nov(ember)?|dec(ember)?"
+_NOT_KEPT_AS_TEXT = re.compile(
+    r"(?i)[=+\-@\t\r]|(?!(0|[1-9]\d{0,14})$)(?=.*\d)"
+    rf"([\d .,/:%$()-]|(?<=\d)e\+?|{_MONTH}|[ap]m)+$"
+)
 
 
 @dataclass(frozen=True)

@@ -113,13 +113,18 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
     flags = {
         "Several conditions were pooled. ": index["stop"] - index["start"] > 1,
         "The maximum is on an edge, so it has no standard error. ": table.get("edge", "") != "",
-        "The maximum is not unique. ": table.pop("tied") if "tied" in table else False,
+        "The maximum is not unique. ": table.get("tied", False),
+        "The posterior has several modes or a sharply curved ridge. ": table.get(
+            "multimodal", False
+        ),
+        "A parameter is weakly identified. ": table.get("weakly_identified", False),
         "The model fits these data poorly. ": table["p_value"] < MISFIT_LEVEL,
     }
     texts = pd.Series("", table.index)
     for text, raised in flags.items():
         texts += np.where(raised, text, "")
-    return table.assign(warnings=texts.str.strip())
+    worded = ["tied", "multimodal", "weakly_identified"]
+    return table.drop(columns=worded, errors="ignore").assign(warnings=texts.str.strip())
 
 
 def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> dict[str, Any]:
@@ -158,7 +163,7 @@ def _row_of(fit: Fit) -> dict[str, Any]:
             k: getattr(checks, k)
             for k in ("divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
         }
-        row["method"] = fit.settings.get("method", "nuts")
+        row |= {"method": fit.settings.get("method", "nuts"), "estimate": fit.settings["estimate"]}
         if not checks.converged:
             row |= {"status": "unconverged", "reason": fit.warnings[0]}
-    return row | {"warnings": " ".join(fit.warnings)}
+    return row | {"warnings": " ".join([*fit.warnings, *fit.notes])}

@@ -1,6 +1,7 @@
 """`igmstan fit`, `compare` and `read`."""
 
 import sys
+import warnings
 from typing import Any
 
 import igmstan as igm
@@ -35,7 +36,7 @@ def fit(given: Given) -> None:
     findings = igm.check_fit(result).findings() if "check" in wanted else None
     if "json" in wanted:
         document = {"estimator": estimator, "parameters": nested(result.summary())}
-        document |= {"warnings": list(result.warnings), "notes": list(result.notes)}
+        document |= {"warnings": list(result.warnings), "notes": [*data.notes, *result.notes]}
         document |= {"seed": result.seed, "settings": result.settings, **result.statistics()}
         if isinstance(result, PosteriorFit):
             document["diagnostics"] = {k: getattr(result.diagnostics, k) for k in _DIAGNOSTICS}
@@ -61,10 +62,15 @@ def compare(given: Given) -> None:
     group, as_json = given.pop("group"), given.pop("json", False)
     data = read_file(given, [group])
     level, seed = take(given, ["level"]), resolve_seed(given.pop("seed", None))
-    differences = igm.group_differences(data, group, seed=seed, **level, **with_prior(given))
-    table = igm.compare_groups(data, group, seed=seed, **with_prior(given))
+    with warnings.catch_warnings(record=True) as caught:
+        differences = igm.group_differences(data, group, seed=seed, **level, **with_prior(given))
+        table = igm.compare_groups(data, group, seed=seed, **with_prior(given))
+    texts = list(dict.fromkeys(str(warning.message) for warning in caught))
+    for text in texts:
+        warnings.warn(text, igm.FitWarning, stacklevel=1)
     if as_json:
-        print_json({"hypotheses": nested(table), "differences": nested(differences), "seed": seed})
+        tables = {"hypotheses": nested(table), "differences": nested(differences)}
+        print_json(tables | {"warnings": texts, "notes": list(data.notes), "seed": seed})
         return
     formats: Any = {
         "log_marginal_likelihood": "{:.3f}".format,

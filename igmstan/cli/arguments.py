@@ -123,6 +123,7 @@ def _study_commands(commands: Any) -> None:
     add("--n", type=int, help="participants in each condition")
     add("--conditions", type=int)
     add("--true-sigma-scale", type=float, help="simulate from another prior than the one fitted")
+    add("--true-prior", help="the same for --prior")
     _add(calibration, "sigma_scale")
     for study in (recovery, design, calibration):
         study.add_argument("--folder", help="keep the fits here, so that the study can resume")
@@ -140,7 +141,7 @@ def _stan_commands(commands: Any) -> None:
     data.add_argument("file")
     data.add_argument("--output", metavar="FILE.json", help="write it to a file")
     data.add_argument("--group", metavar="COLUMN", help="number this column as G and group")
-    _add(data, "prior", "sigma_scale", "moderators", "epsilon")
+    _add(data, "prior", "sigma_scale", "moderators", "factors", "epsilon")
     _reading_options(data, "--by", "--group-by")
     _command(commands, "path", "stan:path", "print the folder to give --include-paths")
 
@@ -156,6 +157,7 @@ _MODEL: dict[str, dict[str, Any]] = {
     "method": {"choices": ["nuts", "exact"], "help": "bayes"},
     "moderators": {"nargs": "+", "metavar": "COLUMN", "help": "columns that predict a and c"},
     "factors": {"nargs": "+", "metavar": "COLUMN", "help": "moderators whose numbers are codes"},
+    "moderated": {"nargs": "+", "choices": ["a", "c"], "help": "what they predict (default: both)"},
     "sigma_scale": {"type": float, "help": "of the prior on the spreads (default: 1)"},
     "factor_scale": {"type": float, "help": "prior SD of a difference between levels (default: 1)"},
     "numeric_scale": {"type": float, "help": "prior SD of a numeric effect (default: 0.5)"},
@@ -188,7 +190,7 @@ def _reading_options(parser: Parser, *grouping_flags: str) -> None:
     add("--cards", nargs="+", metavar="NAME=ROLE", help="as in A=p K=not_p 2=q 7=not_q")
     add("--chosen", metavar="COLUMN", help="lists each trial's chosen cards")
     add("--n-column", metavar="COLUMN", help="holds the number of participants")
-    add("--layout", choices=["counts", "trials", "patterns"])
+    add("--layout", choices=["counts", "trials", "patterns", "frequencies"])
     add("--sheet")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or ,")
     add("--delimiter", type=lambda text: "\t" if text in ("tab", "\\t") else text)

@@ -50,15 +50,18 @@ def read_file(given: Given, needed: Sequence[str] = ()) -> Selections:
 
 def with_prior(given: Given) -> Given:
     """Turn --prior 2,8,1,1 into a BetaPrior."""
-    if "," not in given.get("prior", ""):
-        return given
+    shaped = [name for name in ("prior", "true_prior") if "," in given.get(name, "")]
+    return given | {name: _beta_prior(given[name]) for name in shaped}
+
+
+def _beta_prior(shapes: str) -> BetaPrior:
     try:
-        a1, a2, c1, c2 = map(float, given["prior"].split(","))
+        a1, a2, c1, c2 = map(float, shapes.split(","))
     except ValueError as error:
         raise InputError(
             "A Beta prior takes four shapes, two for a and two for c: 2,8,1,1."
         ) from error
-    return given | {"prior": BetaPrior((a1, a2), (c1, c2))}
+    return BetaPrior((a1, a2), (c1, c2))
 
 
 def check_outputs(source: str | None, *outputs: str | None) -> None:

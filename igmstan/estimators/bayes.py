@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Floats
 from igmstan.backend.programs import POOLED
 from igmstan.draw_summaries import describe_draws
 from igmstan.estimators.stan_data import pooled_data
 from igmstan.estimators.tables import summary_table
-from igmstan.exact import exact_posterior, prior_sds, result_columns
+from igmstan.exact import exact_posterior, has_rival_modes, prior_sds, result_columns
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import current_versions
 from igmstan.flags import check_draws, identification_flags, pooling_flags, predictive_flags
@@ -19,9 +18,8 @@ from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
 from igmstan.parameters import PARAMETERS, natural_scale
-from igmstan.priors import BetaPrior, resolve_prior
+from igmstan.priors import BetaPrior, estimate_kind, resolve_prior
 from igmstan.quadrature.draws import draw_logits
-from igmstan.quadrature.posterior import Posterior
 from igmstan.seeds import random_stream, resolve_seed
 from igmstan.table import table_for
 from igmstan.warn import issue_warnings
@@ -29,6 +27,10 @@ from igmstan.warn import issue_warnings
 _WARMUP = 300
 # Monte Carlo errors by which the chains may differ from the quadrature.
 _ALLOWED_ERRORS = 5
+_RIVAL_MODES = (
+    "The posterior has several modes or a sharply curved ridge, so no single estimate or interval "
+    "describes it well. Look at regions() or plots.joint_posterior."
+)
 
 
 def fit_bayes(
@@ -114,7 +116,7 @@ def fit_bayes(
     flags = [
         *pooling_flags(selections),
         *predictive_flags(totals, log_odds, random),
-        *_rival_mode_flags(posterior, result),
+        *[_RIVAL_MODES] * int(has_rival_modes(result, totals.counts, totals.n, epsilon, chosen)[0]),
         *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
     ]
     return BayesFit(
@@ -124,7 +126,7 @@ def fit_bayes(
             "level": level,
             "prior": str(chosen),
             "method": "nuts" if run else "exact",
-            "estimate": "MAP" if chosen.has_mode else "median",
+            "estimate": estimate_kind(chosen),
             **settings,
         },
         seed=seed,
@@ -141,17 +143,6 @@ def fit_bayes(
         log_marginal_likelihood=float(result["log_marginal_likelihood"][0]),
         numerical_error=posterior.error,
     )
-
-
-def _rival_mode_flags(posterior: Posterior, result: dict[str, Floats]) -> list[str]:
-    """With rival modes the mean lies between them, where the posterior is not."""
-    density = posterior.density(result["a_mean"], result["b_mean"])
-    if (density * result["a_sd"] * result["b_sd"])[0] > 1e-3:
-        return []
-    return [
-        "The posterior has several modes or a sharply curved ridge, so no single estimate or "
-        "interval describes it well. Look at regions() or plots.joint_posterior."
-    ]
 
 
 def _reason_to_distrust(run: Chains, exact: pd.DataFrame, level: float) -> str | None:

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from igmstan.arrays import Ints
 from igmstan.cpus import available_cpus, single_threaded_blas
 from igmstan.errors import InputError
-from igmstan.exact import exact_columns, surface_for
+from igmstan.exact import exact_columns, has_rival_modes, prior_sds
+from igmstan.flags import is_uninformed
 from igmstan.inputs import Data, as_selections
 from igmstan.maximum.estimates import maximum_likelihood
 from igmstan.maximum.search import DEFAULT_RESOLUTION
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
-from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
+from igmstan.priors import UNIFORM, BetaPrior, Prior, estimate_kind, resolve_prior
 from igmstan.progress import progress_bar
 from igmstan.table import table_for
 
@@ -62,11 +63,19 @@ def many_maxima(
 
 
 def many_posteriors(counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float) -> Columns:
-    """exact_columns in bounded memory."""
-    surface_for(epsilon, prior)  # made once here, and not by each thread
-    return in_chunks(
-        lambda k, people: exact_columns(k, people, epsilon, prior, level), counts, n, 128
-    )
+    """exact_columns in bounded memory, with the flags that `fit_bayes` raises."""
+    widths = prior_sds(epsilon, prior)  # this also makes the surface, before the threads start
+
+    def fit(counts: Ints, n: Ints) -> Columns:
+        columns = exact_columns(counts, n, epsilon, prior, level)
+        vague = [is_uninformed(columns[f"{name}_sd"], sd) for name, sd in widths.items()]
+        return {
+            **columns,
+            "multimodal": has_rival_modes(columns, counts, n, epsilon, prior),
+            "weakly_identified": np.any(vague, axis=0),
+        }
+
+    return {**in_chunks(fit, counts, n, 128), "estimate": np.full(len(n), estimate_kind(prior))}
 
 
 def in_chunks(fit: Callable[[Ints, Ints], Columns], counts: Ints, n: Ints, size: int) -> Columns:

@@ -155,8 +155,9 @@ class Fit(ABC):
         return f"{self._title()}: {self.data.describe()}, epsilon = {self.epsilon:g}"
 
     def remarks(self) -> list[str]:
-        """The notes and warnings, each marked as such."""
-        return [*(f"Note: {n}" for n in self.notes), *(f"Warning: {w}" for w in self.warnings)]
+        """The notes, the data's among them, and the warnings, each marked as such."""
+        notes = (f"Note: {note}" for note in (*self.data.notes, *self.notes))
+        return [*notes, *(f"Warning: {warning}" for warning in self.warnings)]
 
     def results_text(self) -> str:
         """The printed result, without its notes and warnings."""

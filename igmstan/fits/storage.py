@@ -109,7 +109,9 @@ def _decode(
     if kind == "array":
         return arrays[fields]
     if kind == "table":
-        return pd.DataFrame(fields["columns"], index=fields["index"])
+        table = pd.DataFrame(fields["columns"], index=fields["index"])
+        # Such as the standard errors on an edge.
+        return table.astype(dict.fromkeys(table.columns[table.isna().all()], float))
     if kind == "tuple":
         return tuple(_decode(fields, arrays, classes))
     decoded = {name: _decode(item, arrays, classes) for name, item in fields.items()}

@@ -20,6 +20,14 @@ REGION_LEVELS = (0.5, 0.9, 0.95, 0.99)
 _OUTLINE_NODES = 400
 
 
+def log_joint_density(
+    surface: Surface, weights: Floats, log_total: Floats | float, x: Floats, y: Floats
+) -> Floats:
+    """Of the model's two parameters, at logits. There may be a row of `weights` for each point."""
+    on_logits: Floats = np.einsum("...i,...i", surface.terms(x, y), weights) - log_total
+    return on_logits - surface.domain.log_jacobian(x, y)
+
+
 class Posterior:
     """`summaries` has one row. `log_total` lacks the likelihood's constant."""
 
@@ -34,8 +42,7 @@ class Posterior:
         self.error = float(self.integral.error[0])
 
     def _log_density(self, x: Floats, y: Floats) -> Floats:
-        on_logits = self.surface.terms(x, y) @ self.weights - self.log_total
-        return on_logits - self.surface.domain.log_jacobian(x, y)
+        return log_joint_density(self.surface, self.weights, self.log_total, x, y)
 
     def _at_nodes(self, integral: Integral) -> tuple[Floats, Floats, Floats]:
         logits = integral.lattice.logits

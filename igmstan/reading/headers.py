@@ -16,6 +16,7 @@ _CARD_NAMES = {
     **dict.fromkeys(["q", "tc"], "q"),
     **dict.fromkeys(["notq", "nonq", "fc"], "not_q"),
 }
+_FREQUENCY_NAMES = ("count", "counts", "freq", "frequency", "people", "participants")
 _CHOSEN_NAMES = ("chosen", "selected", "selection", "cards", "chosencards", "selectedcards")
 
 
@@ -50,7 +51,7 @@ class Naming:
     chosen: str | None
 
     def meanings(self, names: Sequence[str]) -> list[str | None]:
-        """Each column's meaning: a card, a pattern, "n", "condition", "chosen" or None."""
+        """Each column's meaning: a card, a pattern, "n", "frequency", "condition" or "chosen"."""
         explicit = {name_key(name): role for name, role in self.cards.items()}
         explicit |= {
             name_key(name): m for m, name in (("n", self.n), ("chosen", self.chosen)) if name
@@ -78,4 +79,6 @@ def _usual_meaning(key: str, name: str) -> str | None:
         return pattern[1].zfill(4)
     if key in _CHOSEN_NAMES:
         return "chosen"
+    if key in _FREQUENCY_NAMES:
+        return "frequency"
     return key if key in ("n", "condition") else _CARD_NAMES.get(key)

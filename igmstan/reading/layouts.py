@@ -1,6 +1,5 @@
-"""Tells the three layouts apart by their columns, and reads each into Selections."""
+"""Reads each layout into Selections."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,11 +10,11 @@ from igmstan.arrays import Floats, Ints
 from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
+from igmstan.reading.columns import Columns, detect_layout
 from igmstan.reading.headers import PATTERNS, Naming
-from igmstan.reading.numbers import parse_number
 from igmstan.reading.sheet import Column, Sheet
 from igmstan.reading.totals import refuse_totals_row
-from igmstan.reading.trials import answers_from_cards, answers_from_list, is_yes_or_no
+from igmstan.reading.trials import answers_from_cards, answers_from_list
 from igmstan.selections import (
     MAX_CONDITIONS,
     Selections,
@@ -23,7 +22,7 @@ from igmstan.selections import (
     make_selections,
 )
 
-LAYOUTS = ("counts", "trials", "patterns")
+LAYOUTS = ("counts", "trials", "patterns", "frequencies")
 
 
 @dataclass(frozen=True)
@@ -44,70 +43,25 @@ class Reading:
     within: str | None = None
 
 
-class _Columns:
-    """A sheet's columns, sorted into those that the layout uses and the others."""
-
-    def __init__(self, sheet: Sheet, reading: Reading) -> None:
-        self.sheet = sheet
-        meanings = reading.naming.meanings([column.name for column in sheet.columns])
-        self._meant: dict[str | None, list[Column]] = {}
-        for meaning, column in zip(meanings, sheet.columns, strict=True):
-            self._meant.setdefault(meaning, []).append(column)
-        self._taken: set[int] = set()
-        for name, uses in Counter(column.name for column in sheet.columns).items():
-            if uses > 1:
-                raise InputError(
-                    f"{sheet.name} has {uses} columns named {name!r} in its header. Remove or "
-                    "rename the duplicate."
-                )
-
-    def has(self, *meanings: str) -> bool:
-        return all(meaning in self._meant for meaning in meanings)
-
-    def take(self, meaning: str) -> Column:
-        found = self._meant.get(meaning, [])
-        if len(found) > 1:
-            raise InputError(
-                f"{self.sheet.name} has duplicate columns for {meaning}: {found[0].name!r} and "
-                f"{found[1].name!r}. Remove or rename one of them."
-            )
-        if not found:
-            advice = {
-                "n": "Add one with each condition's number of participants, or name it with "
-                "the option `n_column`",
-                "chosen": "Name the column of chosen cards with the option `chosen`",
-            }.get(meaning, "Add it, or map your names to roles with the option `cards`")
-            if meaning in PATTERNS:
-                advice = "All 16 patterns need a column, even if it holds only zeros"
-            raise InputError(
-                f"{self.sheet.name} has no column for {meaning}; its columns are "
-                f"{self.sheet.listing}. {advice}."
-            )
-        self._taken.add(id(found[0]))
-        return found[0]
-
-    def others(self) -> list[Column]:
-        return [column for column in self.sheet.columns if id(column) not in self._taken]
-
-
 def layout_of(sheet: Sheet, reading: Reading) -> str:
     """The layout that the user named, or else the one that the columns show."""
-    return reading.layout or _detect(_Columns(sheet, reading), reading.naming)
+    return reading.layout or detect_layout(sheet, reading.naming)
 
 
 def read_layout(sheet: Sheet, reading: Reading) -> Selections:
     """Read a sheet in whichever layout its columns show."""
-    columns = _Columns(sheet, reading)
+    columns = Columns(sheet, reading.naming)
     layout = layout_of(sheet, reading)
     label = columns.take("condition") if columns.has("condition") else None
     by = None if reading.by is None else [sheet.named(name) for name in reading.by]
     notes = list(sheet.notes)
-    if layout == "trials":
+    if layout in ("trials", "frequencies"):
         if by is None:
             by = [*filter(None, [label]), *map(sheet.named, reading.apart)]
         answers = _answers(columns, reading.naming)
+        people = _frequencies(columns) if layout == "frequencies" else None
         group, first = _groups(sheet, by)
-        patterns = np.bincount(16 * group + answers, minlength=16 * len(first)).reshape(-1, 16)
+        patterns = np.bincount(16 * group + answers, people, 16 * len(first)).reshape(-1, 16)
         numbers = np.column_stack([patterns.sum(axis=1), patterns @ CARDS_IN_PATTERN, patterns])
     else:
         numbers = _pattern_numbers(columns) if layout == "patterns" else _count_numbers(columns)
@@ -123,17 +77,23 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
         if layout == "patterns":
             notes.append("A pattern's digits were read as p, not-p, q, not-q.")
 
-    kept = {}
-    for column in columns.others():
+    naming = [c for c in ([label] if by is None else by) if c and c.name != reading.within]
+    names = _labels(naming, first, by is not None)
+    kept, varying = {}, []
+    # Unless the file's `condition` became the labels, it is a column like any other.
+    relabelled = [label] if label and {id(column) for column in naming} != {id(label)} else []
+    for column in [*relabelled, *columns.others()]:
         if (column.codes[first][group] == column.codes).all():
             kept[column.name] = sheet.values(column, first)
-    if varying := [repr(column.name) for column in columns.others() if column.name not in kept]:
+            continue
+        varying.append(repr(column.name))
+        if column is label:  # so that the new labels are not taken for it
+            kept[column.name] = pd.Series(np.nan, range(len(first)))
+    if varying:
         notes.append(
             f"Not kept, since they vary within a condition: {', '.join(varying)}. The option `by` "
             "makes a condition of each value."
         )
-    naming = [c for c in ([label] if by is None else by) if c and c.name != reading.within]
-    names = _labels(naming, first, by is not None)
     selections = make_selections(
         numbers[:, 1:5],
         numbers[:, 0],
@@ -145,50 +105,29 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
     return replace(selections, patterns=all_patterns, layout=layout, notes=tuple(notes))
 
 
-def _detect(columns: _Columns, naming: Naming) -> str:
-    sheet = columns.sheet
-    if sum(map(columns.has, PATTERNS)) > 4 and (columns.has(*PATTERNS) or not columns.has(*CARDS)):
-        return "patterns"
-    if naming.chosen or (columns.has("chosen") and not any(map(columns.has, CARDS))):
-        return "trials"
-    if not any(map(columns.has, CARDS)):
-        raise InputError(
-            f"{sheet.name} has no columns for the cards; its columns are {sheet.listing}. It "
-            "needs p, not_p, q and not_q (the option `cards` maps other names), or a list of "
-            "chosen cards (name it with `chosen`), or the 16 patterns 0000 to 1111. If the header "
-            "was not split into columns, give the option `delimiter`."
-        )
-    cards = [columns.take(card) for card in CARDS]
-    if not columns.has("n") and not naming.n:
-        return "trials"
-    if all(map(is_yes_or_no, cards)):
-        n = columns.take("n")
-        largest = max(parse_number(n.texts[code], sheet.decimal) or 0 for code in n.used)
-        if largest > (1 if len(sheet) > 3 else 4):
-            raise InputError(
-                f"{sheet.name} can be read in two ways: its cards hold only 0 and 1, as trials "
-                "and proportions do, but it has a column n, as counts do. Give the option "
-                "`layout`: 'trials', or 'counts' if each number is a count of people."
-            )
-    return "counts"
-
-
-def _answers(columns: _Columns, naming: Naming) -> Ints:
+def _answers(columns: Columns, naming: Naming) -> Ints:
     if naming.chosen or not any(map(columns.has, CARDS)):
         return answers_from_list(columns.sheet, columns.take("chosen"), naming.cards)
     return answers_from_cards(columns.sheet, [columns.take(card) for card in CARDS])
 
 
-def _read_counts(columns: _Columns, meanings: Sequence[str]) -> Floats:
+def _frequencies(columns: Columns) -> Floats:
+    column = columns.take_frequency()
+    people = columns.sheet.counts(column)
+    check_whole_counts(people[:, None], [column.name], columns.sheet.name_row)
+    return people
+
+
+def _read_counts(columns: Columns, meanings: Sequence[str]) -> Floats:
     chosen = [columns.take(meaning) for meaning in meanings]
     return np.column_stack([columns.sheet.counts(column) for column in chosen])
 
 
-def _count_numbers(columns: _Columns) -> Floats:
+def _count_numbers(columns: Columns) -> Floats:
     return _read_counts(columns, ["n", *CARDS])
 
 
-def _pattern_numbers(columns: _Columns) -> Floats:
+def _pattern_numbers(columns: Columns) -> Floats:
     sheet = columns.sheet
     patterns = _read_counts(columns, PATTERNS)
     check_whole_counts(patterns, [f"pattern {name}" for name in PATTERNS], sheet.name_row)

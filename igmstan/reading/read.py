@@ -42,7 +42,8 @@ def read_selections(
         cards: your column names or card faces, each with its role, as in {"A": "p", …}.
         chosen: the column that lists each trial's chosen cards.
         n_column: the column with each condition's number of participants, if it is not `n`.
-        layout: "counts", "trials" or "patterns", when the columns leave it open.
+        layout: "counts", "trials", "patterns", or "frequencies" for a row for each answer with the
+            number who gave it; needed when the columns leave it open.
         sheet: the worksheet, when several hold data.
         decimal: "." or ",", when a number such as 1.234 could be read in two ways.
         delimiter, encoding: for a text file, in place of detection.
@@ -89,6 +90,8 @@ def open_source(
         raise InputError(f"delimiter is {delimiter!r}, but must be one character, such as ';'.")
     naming = Naming(card_roles(cards), n_column, chosen)
     if isinstance(source, pd.DataFrame):
+        if sheet or decimal or delimiter or encoding:
+            raise InputError("sheet, decimal, delimiter and encoding apply only to a file.")
         table = sheet_from_frame(source)
     elif isinstance(source, str | os.PathLike):
         table = _file_sheet(Path(source).expanduser(), naming, sheet, decimal, delimiter, encoding)
@@ -112,6 +115,11 @@ def _file_sheet(
     encoding: str | None,
 ) -> Sheet:
     sheets = read_cells(path, encoding, delimiter)
+    if decimal == "," and sheets[0].sheet is not None:
+        raise InputError(
+            f"{path} is a workbook, whose numbers have no decimal mark. Leave the option `decimal` "
+            "out, and store the numbers as numbers, not text."
+        )
     if wanted is not None:
         if sheets[0].sheet is None:
             raise InputError(f"{path} is not a workbook, so it has no sheet {wanted!r}.")

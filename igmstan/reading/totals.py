@@ -31,6 +31,10 @@ def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[Column], datas
                 here = column.codes == code
                 named |= here & (np.bincount(dataset, here)[dataset] == 1) & (rows > 1)
 
+    if labels and len(labels[0].used) > 1:
+        unlabelled = labels[0].codes == labels[0].texts.index("")
+        hinted |= unlabelled & (numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 1)
+
     running = np.vstack([np.zeros_like(numbers[0]), np.cumsum(numbers, axis=0)])
     totals = np.column_stack([np.bincount(dataset, column) for column in numbers.T])
     sums_others = (2 * numbers == totals[dataset]).all(axis=1)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from igmstan.batch.worker import RANK_DRAWS
+from igmstan.errors import InputError
 from igmstan.estimators.hierarchical import check_sigma_scale
 from igmstan.exact import prior_alone
 from igmstan.formatting import format_p
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 _BINS = 10
 _ALPHA = 0.01
+# Exact draws that replace chains are always calibrated, so they could hide a broken sampler.
+_LEAST_SAMPLED = 0.9
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,8 +64,9 @@ class Calibration:
 
     @property
     def passed(self) -> bool:
-        """Whether there are ranks, and they are uniform at the 1% level."""
-        return len(self.ranks) > 0 and self.p_value >= _ALPHA
+        """Whether the sampler ranked 90% of the simulations, and uniformly at the 1% level."""
+        sampled = len(self.ranks) - self.replaced
+        return sampled >= _LEAST_SAMPLED * sum(self.outcomes.values()) and self.p_value >= _ALPHA
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Each parameter's departure from uniform ranks, with a 95% band for the whole curve."""
@@ -85,7 +89,7 @@ def calibration_study(
     *,
     simulations: int = 500,
     n: int = 30,
-    conditions: int = 8,
+    conditions: int | None = None,
     true_prior: str | BetaPrior | None = None,
     true_sigma_scale: float | None = None,
     epsilon: float = DEFAULT_EPSILON,
@@ -95,18 +99,21 @@ def calibration_study(
 ) -> Calibration:
     """Draw parameters from the prior, simulate, fit by NUTS, and rank the truth.
 
-    `estimator` is "bayes" (one condition) or "hierarchical". To see the check fail, simulate from
-    another prior than the one fitted, with `true_prior` or `true_sigma_scale`. `options` go to
-    `run_batch`.
+    `estimator` is "bayes" (one condition) or "hierarchical" (by default 8). To see the check fail,
+    simulate from another prior than the one fitted, with `true_prior` or `true_sigma_scale`.
+    `options` go to `run_batch`.
     """
     check_choice("estimator", estimator, ("bayes", "hierarchical"))
     simulations = check_whole("simulations", simulations, 50, 100_000)
     epsilon, people = check_epsilon(epsilon), np.array(check_whole("n", n, 1, MAX_N))
     prior = resolve_prior(true_prior or options.get("prior", "uniform"))
     scale = check_sigma_scale(true_sigma_scale or options.get("sigma_scale", 1))
-    conditions = (
-        check_whole("conditions", conditions, 2, 10_000) if estimator == "hierarchical" else 1
-    )
+    if estimator == "hierarchical":
+        conditions = check_whole("conditions", 8 if conditions is None else conditions, 2, 10_000)
+    elif conditions is None and true_sigma_scale is None:
+        conditions = 1
+    else:
+        raise InputError("conditions and true_sigma_scale need the hierarchical estimator.")
 
     with study_folder(folder, seed, options) as (root, seed):
         random = random_stream(seed, "calibration")

@@ -39,11 +39,13 @@ def study_folder(
     folder: FolderPath | None, seed: int | None, options: Mapping[str, Any]
 ) -> Iterator[tuple[Path, int]]:
     """Yield the folder for the study's batches, and its seed: when resuming, the stored one."""
+    if options.get("shard") or not getattr(options.get("executor"), "wait", True):
+        raise InputError("A study needs all its results, so it must wait, and takes no shard.")
     if folder is not None:
         earlier = sorted(Path(folder).expanduser().glob("*/plan"))
         stored = open_folder(earlier[0].parent).settings.seed if earlier else None
         yield Path(folder).expanduser(), resolve_seed(stored if seed is None else seed)
-    elif options.get("executor") or options.get("shard"):
+    elif options.get("executor"):
         raise InputError("A study on an executor needs a `folder` that its workers can see.")
     else:
         with tempfile.TemporaryDirectory(prefix="igmstan-") as scratch:
