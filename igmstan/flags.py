@@ -54,6 +54,16 @@ def predictive_flags(data: Selections, log_odds: Floats, random: np.random.Gener
     return [misfit_flag(evidence)]
 
 
+def mode_flags(multimodal: bool) -> list[str]:
+    """Say that one estimate cannot describe the posterior."""
+    if not multimodal:
+        return []
+    return [
+        "The posterior has several modes or a sharply curved ridge, so no single estimate or "
+        "interval describes it well. Look at regions() or plots.joint_posterior."
+    ]
+
+
 def is_uninformed(sd: Floats | float, prior_sd: float) -> Bools:
     """Whether a posterior is nearly as wide as its prior."""
     return np.asarray(sd > _UNINFORMED * prior_sd)

@@ -35,6 +35,11 @@ _STATUS_OF = {
     ValueError: "failed",
     ArithmeticError: "failed",
 }
+_FLAG_COLUMNS = {
+    "tied": "The maximum is not unique. ",
+    "multimodal": "The posterior has several modes or a sharply curved ridge. ",
+    "weakly_identified": "A parameter is weakly identified. ",
+}
 
 
 def run_pieces(path: str, pieces: Sequence[int], seconds: float | None, cpus: int | None) -> int:
@@ -113,18 +118,13 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
     flags = {
         "Several conditions were pooled. ": index["stop"] - index["start"] > 1,
         "The maximum is on an edge, so it has no standard error. ": table.get("edge", "") != "",
-        "The maximum is not unique. ": table.get("tied", False),
-        "The posterior has several modes or a sharply curved ridge. ": table.get(
-            "multimodal", False
-        ),
-        "A parameter is weakly identified. ": table.get("weakly_identified", False),
+        **{text: table.pop(name) for name, text in _FLAG_COLUMNS.items() if name in table},
         "The model fits these data poorly. ": table["p_value"] < MISFIT_LEVEL,
     }
     texts = pd.Series("", table.index)
     for text, raised in flags.items():
         texts += np.where(raised, text, "")
-    worded = ["tied", "multimodal", "weakly_identified"]
-    return table.drop(columns=worded, errors="ignore").assign(warnings=texts.str.strip())
+    return table.assign(warnings=texts.str.strip())
 
 
 def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> dict[str, Any]:

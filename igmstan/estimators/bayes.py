@@ -13,7 +13,13 @@ from igmstan.estimators.tables import summary_table
 from igmstan.exact import exact_posterior, has_rival_modes, prior_sds, result_columns
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import current_versions
-from igmstan.flags import check_draws, identification_flags, pooling_flags, predictive_flags
+from igmstan.flags import (
+    check_draws,
+    identification_flags,
+    mode_flags,
+    pooling_flags,
+    predictive_flags,
+)
 from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
@@ -27,10 +33,6 @@ from igmstan.warn import issue_warnings
 _WARMUP = 300
 # Monte Carlo errors by which the chains may differ from the quadrature.
 _ALLOWED_ERRORS = 5
-_RIVAL_MODES = (
-    "The posterior has several modes or a sharply curved ridge, so no single estimate or interval "
-    "describes it well. Look at regions() or plots.joint_posterior."
-)
 
 
 def fit_bayes(
@@ -116,7 +118,7 @@ def fit_bayes(
     flags = [
         *pooling_flags(selections),
         *predictive_flags(totals, log_odds, random),
-        *[_RIVAL_MODES] * int(has_rival_modes(result, totals.counts, totals.n, epsilon, chosen)[0]),
+        *mode_flags(has_rival_modes(result, totals.counts, totals.n, epsilon, chosen)[0]),
         *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
     ]
     return BayesFit(

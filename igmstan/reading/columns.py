@@ -117,8 +117,10 @@ def _trials_unless_counted(columns: Columns) -> str:
 
 
 def _refuse_percentages(columns: Columns) -> None:
+    if columns.has("n"):
+        return
     totals = sum(_numbers(columns.sheet, columns.take(pattern)) for pattern in PATTERNS)
-    if not columns.has("n") and (np.abs(totals - 100) <= _ROUNDING).all():
+    if (np.abs(totals - 100) <= _ROUNDING).all():
         raise InputError(
             f"In {columns.sheet.name} every row's patterns add up to about 100, as percentages do. "
             "Give counts of people. If they are counts, add a column n, or give the option "

@@ -79,16 +79,9 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
 
     naming = [c for c in ([label] if by is None else by) if c and c.name != reading.within]
     names = _labels(naming, first, by is not None)
-    kept, varying = {}, []
     # Unless the file's `condition` became the labels, it is a column like any other.
     relabelled = [label] if label and {id(column) for column in naming} != {id(label)} else []
-    for column in [*relabelled, *columns.others()]:
-        if (column.codes[first][group] == column.codes).all():
-            kept[column.name] = sheet.values(column, first)
-            continue
-        varying.append(repr(column.name))
-        if column is label:  # so that the new labels are not taken for it
-            kept[column.name] = pd.Series(np.nan, range(len(first)))
+    kept, varying = _by_condition(sheet, [*relabelled, *columns.others()], label, group, first)
     if varying:
         notes.append(
             f"Not kept, since they vary within a condition: {', '.join(varying)}. The option `by` "
@@ -103,6 +96,21 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
     )
     all_patterns = None if layout == "counts" else numbers[:, 5:].astype(np.int64)
     return replace(selections, patterns=all_patterns, layout=layout, notes=tuple(notes))
+
+
+def _by_condition(
+    sheet: Sheet, others: Sequence[Column], label: Column | None, group: Ints, first: Ints
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """The columns that have one value in each condition, and the quoted names of the rest."""
+    kept, varying = {}, []
+    for column in others:
+        if (column.codes[first][group] == column.codes).all():
+            kept[column.name] = sheet.values(column, first)
+            continue
+        varying.append(repr(column.name))
+        if column is label:  # so that the new labels are not taken for it
+            kept[column.name] = pd.Series(np.nan, range(len(first)))
+    return kept, varying
 
 
 def _answers(columns: Columns, naming: Naming) -> Ints:
