@@ -2,26 +2,57 @@
 
 import errno
 import os
+import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from igmstan.errors import BackendError, InputError
 
+_ACCESS_LIST = "system.posix_acl_access"
+
 
 @contextmanager
 def written_atomically(path: Path) -> Iterator[Path]:
-    """Yield a file name to write; `path` appears whole or not at all."""
+    """Yield a file name to write; `path` appears whole or not at all, with any old permissions."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"partial-{uuid.uuid4().hex}{path.suffix}")
+    replacing = os.name == "posix" and path.exists()
     try:
+        if replacing:
+            partial.touch(0o600)
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
+        if replacing:
+            # Where the file system refuses, the file stays private.
+            with suppress(OSError):
+                _copy_permissions(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """In an order that at no moment lets in someone whom the old file keeps out."""
+    status = old.stat()
+    mode = status.st_mode & 0o777
+    if sys.platform == "linux":
+        # The folder may have given the new file an access list.
+        with suppress(OSError):
+            os.removexattr(new, _ACCESS_LIST)
+    try:
+        os.chown(new, -1, status.st_gid)
+    except OSError:
+        # The group is another, so it and the rest get only what both had.
+        new.chmod(mode & 0o700 | (mode >> 3 & mode & 0o7) * 0o11)
+        return
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    new.chmod(mode)
+    os.chown(new, status.st_uid, -1)  # last, since only root may give a file away
 
 
 def write_file(path: str | os.PathLike[str], content: bytes) -> None:
