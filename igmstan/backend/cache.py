@@ -25,7 +25,7 @@ def cache_key(*parts: object) -> str:
 
 
 def lock(name: str) -> FileLock:
-    """A lock between processes, which the system frees if its holder dies."""
+    """A lock between processes, freed if its holder dies. Without flock, filelock uses a marker."""
     folder = cache_folder() / "locks"
     folder.mkdir(parents=True, exist_ok=True)
     return FileLock(folder / f"{name}.lock")

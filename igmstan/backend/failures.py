@@ -23,6 +23,8 @@ def _cause(output: str) -> str | None:
         return _FULL_DISK
     if shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
         return f"{scratch} has no room. {_FULL_DISK}"
+    if "No locks available" in output:
+        return "The cache's disk cannot lock files. Set IGMSTAN_CACHE to a folder on another disk."
     if "libtbb" in output:
         return (
             "The program cannot load CmdStan's TBB library: CmdStan was moved or deleted, or this "

@@ -85,12 +85,19 @@ async def _download() -> None:
     import rattler
 
     downloads = cache_folder() / "downloads"
+    # These are rattler's shared files and pixi's own, where users name their mirrors and proxies.
+    config = rattler.Config.load_from_default_locations("pixi")
+    client = rattler.Client.from_config(config)
     packages = await rattler.solve(
         ["conda-forge"],
         [CMDSTAN_SPEC],
-        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        gateway=rattler.Gateway.from_config(config, downloads / "index", client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(
-        packages, managed_prefix(), cache_dir=downloads / "packages", show_progress=False
+        packages,
+        managed_prefix(),
+        cache_dir=downloads / "packages",
+        client=client,
+        show_progress=False,
     )
