@@ -1,5 +1,6 @@
 """Hands pieces to local processes, to a user's executor, or to Slurm."""
 
+import multiprocessing
 import os
 import shutil
 import signal
@@ -8,12 +9,14 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import resource_tracker
 
 import numpy as np
 import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from igmstan.batch.folder import Folder
 from igmstan.batch.worker import run_pieces, run_slurm_task
@@ -23,6 +26,12 @@ from igmstan.options import check_number, check_whole
 Advance = Callable[[int], object]
 _MOST_FUTURES = 2000
 _SECONDS_BETWEEN_POLLS = 3
+# What says where and as whom to submit, and describes no enclosing job.
+_USERS_SLURM_SETTINGS = (
+    *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT"),
+    *("SBATCH_ACCOUNT", "SBATCH_PARTITION", "SBATCH_QOS"),
+    *("SBATCH_RESERVATION", "SBATCH_CONSTRAINT", "SBATCH_WCKEY"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,37 +72,60 @@ def run_on_executor(
 ) -> None:
     """Each of the executor's slots keeps to one CPU."""
     groups = np.array_split(pieces, min(len(pieces), _MOST_FUTURES))
-    futures = [
-        # The last argument differs each time, since Dask reuses the result of an identical call.
-        executor.submit(_run_once, str(folder.path), group.tolist(), seconds, time.time_ns())
-        for group in groups
-    ]
+    futures = []
     try:
+        for group in groups:
+            # The last argument differs each time, since Dask reuses an identical call's result.
+            arguments = (str(folder.path), group.tolist(), seconds, time.time_ns())
+            futures.append(executor.submit(_run_once, *arguments))
         for future in as_completed(futures):
             advance(future.result())
     finally:
-        for future in futures:
-            future.cancel()
+        # Our own processes are killed instead, which loky cannot do once a future is cancelled.
+        if not isinstance(executor, _OwnProcesses):
+            for future in futures:
+                future.cancel()
 
 
 def _run_once(path: str, pieces: list[int], seconds: float | None, _moment: int) -> int:
     return run_pieces(path, pieces, seconds, 1)
 
 
+class _OwnProcesses(ProcessPoolExecutor):  # type: ignore[misc]
+    """loky's, which need no `__main__` guard."""
+
+    def start(self) -> None:
+        """Start the workers deaf to Ctrl-C, which would break into their imports."""
+
+        def from_a_deaf_thread() -> None:
+            if os.name == "posix":
+                resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            self.submit(int)
+
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(from_a_deaf_thread).result()
+
+
 @contextmanager
 def local_processes(workers: int) -> Iterator[Executor]:
-    """loky's, which need no `__main__` guard. They end with us, and their scratch files go."""
-    from loky import BrokenProcessPool, ProcessPoolExecutor
+    """Workers that end with us, and whose scratch files go."""
+    if multiprocessing.current_process().daemon:
+        # A Pool's worker may start no Python processes. Stan's chains still run side by side.
+        with ThreadPoolExecutor(workers) as threads:
+            yield threads
+        return
 
     with tempfile.TemporaryDirectory(prefix="igmstan-", ignore_cleanup_errors=True) as scratch:
-        threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-        pool = ProcessPoolExecutor(
+        limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+        pool = _OwnProcesses(
             workers,
             initializer=_end_with_parent,
             initargs=(os.getpid(), scratch),
-            env={**threads, "TMPDIR": scratch},
+            env={**limits, "TMPDIR": scratch},
         )
         try:
+            pool.start()
             yield pool
         except BrokenProcessPool as error:
             raise BackendError(
@@ -127,8 +159,9 @@ def check_slurm() -> None:
 
     if not find_spec("submitit"):
         raise InputError("Slurm needs submitit: install igmstan with its `hpc` extra.")
-    if not shutil.which("sbatch"):
-        raise InputError("sbatch is not on PATH. Submit from a login node of the cluster.")
+    for command in ("sbatch", "srun", "squeue"):
+        if not shutil.which(command):
+            raise InputError(f"{command} is not on PATH. Submit from a login node of the cluster.")
 
 
 def run_on_slurm(
@@ -138,20 +171,28 @@ def run_on_slurm(
     import submitit
 
     executor = submitit.SlurmExecutor(folder=folder.path / "slurm")
-    given = {"partition": slurm.partition, "account": slurm.account}
+    named = {"partition": slurm.partition, "account": slurm.account}
+    given = {name: value for name, value in named.items() if value is not None}
     executor.update_parameters(
         job_name="igmstan",
         time=slurm.minutes,
         mem=f"{round(1024 * slurm.memory_gb)}M",
         cpus_per_task=slurm.cpus,
         array_parallelism=slurm.array_limit,
-        **{name: value for name, value in given.items() if value is not None},
+        wckey=None,  # submitit's own is refused by clusters that check them
+        **given,
     )
     shares = [list(pieces[task :: slurm.tasks]) for task in range(min(slurm.tasks, len(pieces)))]
+    # For sbatch, a variable overrides the script.
+    wanted = set(_USERS_SLURM_SETTINGS) - {f"SBATCH_{name.upper()}" for name in given}
+    kept = {name: value for name, value in os.environ.items() if name in wanted}
     try:
-        jobs = executor.map_array(
-            run_slurm_task, [str(folder.path)] * len(shares), shares, [seconds] * len(shares)
-        )
+        # An enclosing job's variables, such as its CPU binding, would be applied to our tasks.
+        with submitit.helpers.clean_env():
+            os.environ.update(kept)
+            jobs = executor.map_array(
+                run_slurm_task, [str(folder.path)] * len(shares), shares, [seconds] * len(shares)
+            )
     except RuntimeError as error:
         raise InputError(f"Slurm refused the job: {error}") from error
     job = str(jobs[0].job_id).partition("_")[0]
@@ -170,6 +211,9 @@ def run_on_slurm(
 
 def _is_queued(job: str) -> bool:
     """By squeue, since submitit asks sacct, which needs an accounting database."""
-    answer = subprocess.run(["squeue", "-h", "-o", "%i", "-j", job], capture_output=True, text=True)
+    # The user's SQUEUE_* settings would hide the job, or show it after its end.
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    command = ["squeue", "-h", "-o", "%F", "-j", job]
+    answer = subprocess.run(command, env=plain, capture_output=True, text=True)
     busy_controller = answer.returncode != 0 and "Invalid job id" not in answer.stderr
-    return busy_controller or bool(answer.stdout.strip())
+    return busy_controller or job in answer.stdout.split()
