@@ -67,7 +67,9 @@ def load_program(path: Path, *, optimised: bool = True, shipped: bool = False) -
         return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
 
     read(path, f"{name}.stan")
-    return Program(name, files, ("--O1",) * optimised, _FAST if optimised else ("O=1",), shipped)
+    # stanc's --O1 miscompiles some code, such as W * log(M). Tests check it on our programs alone.
+    stanc_flags = ("--O1",) if optimised and shipped else ()
+    return Program(name, files, stanc_flags, _FAST if optimised else ("O=1",), shipped)
 
 
 EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", optimised=False, shipped=True)
