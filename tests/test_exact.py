@@ -109,6 +109,20 @@ def test_an_unbounded_prior_gives_medians(prior):
         fit.joint_mode()
 
 
+@pytest.mark.parametrize("shapes", [(1, 0.4), (0.1, 0.1), (5, 0.1)])
+@pytest.mark.parametrize(("counts", "n"), [([22, 4, 15, 6], 25), ([0, 3, 0, 1], 3)])
+def test_a_prior_that_piles_up_at_a_equal_to_1(shapes, counts, n):
+    edges = np.concatenate([[0], expit(np.arange(-9, 13, 0.01)), [1]])
+    a, c = (edges[1:] + edges[:-1])[:, None] / 2, (np.arange(500) + 0.5) / 500
+    mass = np.diff(stats.beta.cdf(edges, *shapes))[:, None] * np.exp(
+        twin.log_likelihood(counts, n, a, c)
+    )
+    b, fit = 0.9 * a + c * (1 - a), exact(counts, n, prior=igm.BetaPrior(shapes))
+    for end, level in {"lower": 0.025, "estimate": 0.5, "upper": 0.975}.items():
+        below, above = (mass[b < fit.summary()[end]["b"] + gap].sum() for gap in (-1e-3, 1e-3))
+        assert below < level * mass.sum() < above
+
+
 def test_jeffreys_normaliser():
     assert np.exp(jeffreys_log_normaliser(0.1)) == pytest.approx(9.40290, abs=1e-4)
 

@@ -7,7 +7,7 @@ removes the lattice's staircase without widening the distribution.
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from igmstan.arrays import Floats
+from igmstan.arrays import Bools, Floats
 from igmstan.errors import AccuracyError
 from igmstan.quadrature.integrate import Integral
 
@@ -21,7 +21,11 @@ def _kernel_table() -> tuple[Floats, Floats]:
     z = (np.arange(2 * _REACH * _ENTRIES_PER_UNIT + 1) + 0.5) / _ENTRIES_PER_UNIT - _REACH
     normal = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
     cumulative = ndtr(z) + normal * (z**5 - 16 * z**3 + 57 * z) / 48
-    return cumulative, normal * (105 - 105 * z**2 + 21 * z**4 - z**6) / 48
+    density = normal * (105 - 105 * z**2 + 21 * z**4 - z**6) / 48
+    # The ends stand for every node further off. Near a = 1 the kernels are so narrow that any
+    # density left there would swamp the true one.
+    density[[0, -1]] = 0
+    return cumulative, density
 
 
 _CUMULATIVE, _DENSITY = _kernel_table()
@@ -35,9 +39,9 @@ def cell_spans(logit: Floats) -> Floats:
 
 
 def derived_quantiles(
-    integral: Integral, logit: Floats, span: Floats, probabilities: Floats
-) -> tuple[Floats, Floats]:
-    """Each owner's quantiles of expit(logit), and how far a wider kernel would move them."""
+    integral: Integral, logit: Floats, span: Floats, probabilities: Floats, allowed: Floats
+) -> tuple[Floats, Bools]:
+    """Each owner's quantiles of expit(logit), and whether a wider kernel keeps within `allowed`."""
     heavy = integral.mass > _LIGHTEST_NODE
     sizes = integral.lattice.total(heavy.sum(axis=(1, 2))).astype(np.intp)
     starts = np.cumsum(sizes) - sizes
@@ -47,14 +51,19 @@ def derived_quantiles(
     mean = np.add.reduceat(mass * value, starts)
     sd = np.sqrt(np.add.reduceat(mass * (value - mean.repeat(sizes)) ** 2, starts))
 
-    quantiles, doubts = [], []
+    quantiles, accurate = [], np.ones(len(sizes), dtype=bool)
     for probability in probabilities:
         solver = _Solver(sizes, mass, value, sharpness)
         quantile, density = solver.solve(probability, mean, sd)
-        wider = _Solver(sizes, mass, value, sharpness / 1.15).distribution(quantile)[0]
         quantiles.append(expit(quantile))
-        doubts.append(np.abs(expit(quantile + (probability - wider) / density) - quantiles[-1]))
-    return np.column_stack(quantiles), np.max(doubts, axis=0)
+        wider = _Solver(sizes, mass, value, sharpness / 1.15)
+        moved = quantile + (probability - wider.distribution(quantile)[0]) / density
+        close = np.abs(expit(moved) - quantiles[-1]) <= allowed
+        if not close.all():
+            # One Newton step misjudges a spike, such as the one at b = 1 − ε when a is near 1.
+            close |= np.abs(expit(wider.solve(probability, mean, sd)[0]) - quantiles[-1]) <= allowed
+        accurate &= close
+    return np.column_stack(quantiles), accurate
 
 
 class _Solver:

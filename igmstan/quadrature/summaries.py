@@ -80,8 +80,10 @@ def _summaries(
     (first_quantiles, first_mode), (inner_quantiles, inner_mode) = (
         axis_summary(integral, axis, probabilities) for axis in (0, 1)
     )
-    second_quantiles, doubt = derived_quantiles(
-        integral, second_logit[place], cell_spans(second_logit)[place], probabilities
+    # At worst the bias grows as the kernel's variance, and a wider kernel adds a third to it.
+    allowed = np.minimum(SHARE_OF_SD * sd[:, 1], ABSOLUTE_ERROR) / 3
+    second_quantiles, accurate = derived_quantiles(
+        integral, second_logit[place], cell_spans(second_logit)[place], probabilities, allowed
     )
     modes = np.column_stack([first_mode, inner_mode])
     mode_logits = np.log(modes) - np.log1p(-np.minimum(modes, 1 - 1e-16))
@@ -98,5 +100,4 @@ def _summaries(
         log_total=integral.log_total,
         error=integral.error,
     )
-    # At worst the bias grows as the kernel's variance, and `doubt` is then a third of it.
-    return summaries, 3 * doubt <= np.minimum(SHARE_OF_SD * sd[:, 1], ABSOLUTE_ERROR)
+    return summaries, accurate
