@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, gammaln, log_expit, xlogy
 
 from igmstan.arrays import Floats, Ints
-from igmstan.errors import InputError
+from igmstan.errors import AccuracyError, InputError
 from igmstan.exact import tail_probabilities
 from igmstan.formatting import format_table
 from igmstan.options import DEFAULT_LEVEL, check_choice, check_level, check_whole
@@ -29,6 +30,9 @@ _DOMAINS = {"square": Domain(None), "triangle": Domain(1.0)}
 _REACH = 30.0
 _SLOPE_REACH = 20.0
 _STEP = 1e-3
+_ROUNDED_ZERO = 1e-30
+# How fast the density grows towards an edge is measured between these logits.
+_NEAR, _NEARER = 11.0, 13.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,7 +74,12 @@ class MultinomialFit:
         return self._posterior.density(first, second)
 
     def joint_mode(self) -> tuple[float, float]:
-        """Where the joint density is highest."""
+        """Where the joint density is highest. One that grows without bound is refused."""
+        if _grows_towards_an_edge(self._posterior):
+            raise InputError(
+                f"Under the prior '{self.prior}' the density is unbounded at an edge, so no joint "
+                "mode exists. Use summary() or regions()."
+            )
         return self._posterior.joint_mode()
 
     def regions(self, levels: Sequence[float] = REGION_LEVELS) -> dict[float, Region]:
@@ -120,7 +129,7 @@ def fit_multinomial(
     check_whole("The total count", int(observed.sum()), 0, MAX_N)
     check_choice("prior", prior, ("uniform", "jeffreys", "haldane"))
     model = _Model(cells, _DOMAINS[check_choice("domain", domain, _DOMAINS)], len(observed))
-    model.check()
+    model.check(observed)
     level = check_level(level)
 
     weights = np.append(observed, 1)
@@ -129,7 +138,25 @@ def fit_multinomial(
     if prior == "haldane":
         _refuse_if_improper(*integrate(surface, weights[None], np.array([ceiling])))
     posterior = Posterior(surface, weights, ceiling, tail_probabilities(level, median=True))
+    model.refuse_if_floored(posterior.integral, observed)
     return MultinomialFit(observed.astype(np.int64), prior, names, level, posterior)
+
+
+def _grows_towards_an_edge(posterior: Posterior) -> bool:
+    """Near an edge or a corner each cell and the prior go as a power of the distance from it."""
+    surface = posterior.surface
+    directions = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j])
+    starts = np.array([(x, y) for x in (-1.3, 0.2, 1.1) for y in (-0.9, 0.3, 1.4)])
+
+    def log_terms(distance: float) -> Floats:
+        x, y = (starts + distance * directions[:, None]).T
+        terms = surface.terms(x, y)
+        terms[..., -1] -= surface.domain.log_jacobian(x, y)
+        return terms
+
+    powers = (log_terms(_NEARER) - log_terms(_NEAR)) / (_NEARER - _NEAR)
+    # A cell that levels off has the power 0, however large the count that multiplies it.
+    return bool((np.where(np.abs(powers) < 0.02, 0, powers) @ posterior.weights > 0.02).any())
 
 
 def _refuse_if_improper(integral: Integral) -> None:
@@ -151,7 +178,7 @@ class _Model:
         values = self.cells(expit(x), self.domain.second(x, y)[0])
         return np.stack([np.broadcast_to(cell, x.shape) for cell in values], axis=-1, dtype=float)
 
-    def check(self) -> None:
+    def check(self, counts: Floats) -> None:
         x, y = (axis.ravel() for axis in np.meshgrid(*[np.linspace(-4, 4, 9)] * 2))
         values = self.probabilities(x, y)
         if values.shape[-1] != self.size:
@@ -163,6 +190,29 @@ class _Model:
                 f"At ({expit(x[at]):.3g}, {self.domain.second(x, y)[0][at]:.3g}) cells returns "
                 f"{values[at].round(4).tolist()}, but probabilities must be 0 or more and sum to "
                 "1. If the two parameters must sum to less than 1, pass domain='triangle'."
+            )
+        if (impossible := (counts > 0) & np.isinf(self._smallest)).any():
+            cell = impossible.argmax()
+            raise InputError(
+                f"Cell {cell + 1} has a count of {counts[cell]:.0f}, but its probability is 0 "
+                "everywhere. The model cannot produce these data, so it has no posterior."
+            )
+
+    @cached_property
+    def _smallest(self) -> Floats:
+        """Each cell's smallest positive probability, out to the edges."""
+        values = self.probabilities(*np.meshgrid(*[np.linspace(-_REACH, _REACH, 121)] * 2))
+        smallest: Floats = np.where(values > 0, values, np.inf).min(axis=(0, 1))
+        return smallest
+
+    def refuse_if_floored(self, integral: Integral, counts: Floats) -> None:
+        """The stand-in for a zero must not have shaped the posterior."""
+        logits = integral.lattice.logits
+        values = self.probabilities(logits[:, 0, :, None], logits[:, 1, None, :])
+        if integral.mass[(values[..., counts > 0] <= 0).any(axis=-1)].sum() > 1e-6:
+            raise AccuracyError(
+                "Where this posterior lies, a cell with a count has a probability too small to "
+                "compute, so there is no answer."
             )
 
     def surface(self, prior: str) -> Surface:
@@ -180,8 +230,10 @@ class _Model:
 
     def _surface(self, log_prior: Callable[[Floats, Floats], Floats]) -> Surface:
         def terms(x: Floats, y: Floats) -> Floats:
-            # Below this a cell is usually the rounding error of a difference.
-            log_cells = np.log(np.maximum(self.probabilities(x, y), 0) + 1e-30)
+            # A zero is a rounded difference or an underflow, and needs a logarithm all the same.
+            values = self.probabilities(x, y)
+            stand_in = np.minimum(self._smallest, _ROUNDED_ZERO)
+            log_cells = np.log(np.where(values > 0, values, stand_in))
             return np.concatenate([log_cells, log_prior(x, y)[..., None]], axis=-1)
 
         return Surface(terms, self.domain)
