@@ -9,6 +9,16 @@ class RowError(InputError):
     """An InputError that is about one row, so the other rows may be fine."""
 
 
+class UnusedOptionError(InputError):
+    """An InputError about an option that would have no effect."""
+
+    option = ""
+
+
+class DamageError(InputError):
+    """An InputError about a file of ours that is no longer as it was written."""
+
+
 class BackendError(RuntimeError):
     """CmdStan could not be installed, built or run. The message says what to do."""
 

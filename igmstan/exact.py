@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 from scipy.special import betaln, chdtrc, expit, log_expit, logit
 
-from igmstan.arrays import Bools, Floats, Ints
+from igmstan.arrays import Bools, Counts, Floats
 from igmstan.likelihood import g_squared, log_coefficients, log_none, saturated_kernel
 from igmstan.parameters import FAR_LOGIT, PARAMETERS
 from igmstan.priors import BetaPrior, Prior
@@ -20,7 +20,7 @@ from igmstan.quadrature.surface import Surface
 from igmstan.table import Table, table_for
 
 
-def weights_of(counts: Ints, n: Ints) -> Floats:
+def weights_of(counts: Counts, n: Counts) -> Floats:
     """What multiplies the surface's terms: the four log odds, log Pr(no card), and the prior."""
     return np.column_stack([counts, n, np.ones(len(n))])
 
@@ -74,7 +74,9 @@ def tail_probabilities(level: float, *, median: bool) -> Floats:
     return np.array([(1 - level) / 2, (1 + level) / 2, 0.5][: 2 + median])
 
 
-def exact_posterior(counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float) -> Posterior:
+def exact_posterior(
+    counts: Counts, n: Counts, epsilon: float, prior: Prior, level: float
+) -> Posterior:
     """The posterior of a single row of counts."""
     return Posterior(
         surface_for(epsilon, prior),
@@ -95,7 +97,7 @@ def prior_sds(epsilon: float, prior: Prior) -> dict[str, float]:
     return dict(zip(PARAMETERS, prior_alone(epsilon, prior).summaries.sd[0], strict=True))
 
 
-def result_columns(summaries: Summaries, counts: Ints, n: Ints) -> dict[str, Floats]:
+def result_columns(summaries: Summaries, counts: Counts, n: Counts) -> dict[str, Floats]:
     """Named results, a row for each data set. The estimate is the median if there is one."""
     has_median = summaries.quantiles.shape[-1] == 3
     estimates = summaries.quantiles[..., 2] if has_median else summaries.mode
@@ -115,7 +117,7 @@ def result_columns(summaries: Summaries, counts: Ints, n: Ints) -> dict[str, Flo
 
 
 def has_rival_modes(
-    columns: dict[str, Floats], counts: Ints, n: Ints, epsilon: float, prior: Prior
+    columns: dict[str, Floats], counts: Counts, n: Counts, epsilon: float, prior: Prior
 ) -> Bools:
     """For each row of result_columns: does the mean lie where the posterior is not?"""
     surface = surface_for(epsilon, prior)
@@ -127,7 +129,7 @@ def has_rival_modes(
 
 
 def exact_columns(
-    counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float
+    counts: Counts, n: Counts, epsilon: float, prior: Prior, level: float
 ) -> dict[str, Floats]:
     """result_columns for many rows of counts, with a test of misfit."""
     probabilities = tail_probabilities(level, median=not prior.has_mode)

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from igmstan.arrays import Bools, Floats
 from igmstan.heterogeneity import heterogeneity_test
-from igmstan.likelihood import g_squared
+from igmstan.likelihood import draw_counts, g_squared
 from igmstan.selections import Selections
 
 MISFIT_LEVEL = 0.01
@@ -16,13 +16,14 @@ _UNINFORMED = 0.7
 _CHECK_DRAWS = 400
 
 
-def pooling_flags(data: Selections) -> list[str]:
-    """Say that several conditions were added up."""
+def pooling_flags(data: Selections, design_effect: float | None) -> list[str]:
+    """Say that several conditions were added up. `design_effect` is the user's, if any."""
     if len(data) == 1:
         return []
+    test = heterogeneity_test(data, design_effect=design_effect)
     return [
         f"The {len(data):,} conditions were pooled: their counts were added up, as if all shared "
-        f"one a and b. {heterogeneity_test(data)} If they differ, these intervals are too narrow; "
+        f"one a and b. {test} If they differ, these intervals are too narrow; "
         "fit_hierarchical allows for that."
     ]
 
@@ -40,9 +41,11 @@ def check_draws(total: int) -> np.ndarray:
     return np.linspace(0, total - 1, min(total, _CHECK_DRAWS)).astype(np.intp)
 
 
-def predictive_flags(data: Selections, log_odds: Floats, random: np.random.Generator) -> list[str]:
+def predictive_flags(
+    data: Selections, log_odds: Floats, design_effect: float, random: np.random.Generator
+) -> list[str]:
     """Flag misfit by one predictive p-value over all conditions. `log_odds` is by draw."""
-    replicated = random.binomial(data.n[:, None], expit(log_odds))
+    replicated = draw_counts(data.n, expit(log_odds), design_effect, random)
     excess = g_squared(data.counts, data.n, log_odds) - g_squared(replicated, data.n, log_odds)
     p_value = float((excess.sum(axis=1) <= 0).mean())
     if p_value >= MISFIT_LEVEL:

@@ -1,8 +1,6 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
-import warnings
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,9 @@ from scipy.special import softmax
 
 from igmstan.arrays import Floats
 from igmstan.cpus import single_threaded_blas
+from igmstan.dependence import as_separate_groups, design_effect_for
 from igmstan.draw_summaries import difference_table
-from igmstan.errors import AccuracyError, ConvergenceWarning, InputError
+from igmstan.errors import AccuracyError, InputError
 from igmstan.estimators.hierarchical import fit_hierarchical
 from igmstan.evidence import ratio_from_log
 from igmstan.exact import exact_columns, exact_posterior, surface_for, weights_of
@@ -22,9 +21,15 @@ from igmstan.formatting import count_of
 from igmstan.hierarchy.design import levels_of
 from igmstan.inputs import Data, as_selections
 from igmstan.likelihood import log_coefficients, saturated_kernel
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_epsilon, check_level
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    check_epsilon,
+    check_level,
+    refuse_unused,
+)
 from igmstan.parameters import natural_scale
-from igmstan.priors import UNIFORM, BetaPrior, Prior, resolve_prior
+from igmstan.priors import BetaPrior, Prior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.integrate import integrate
 from igmstan.quadrature.shared import shared_evidence
@@ -53,6 +58,7 @@ def compare_groups(
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The evidence for each way in which the groups in column `by` could differ.
@@ -60,17 +66,16 @@ def compare_groups(
     With one condition in each group the answer is exact, under `prior`. With several, the group is
     a moderator in the hierarchical model, under `sigma_scale` and `factor_scale`, and
     `attrs["seed"]` records the seed. `bayes_factor` is against `same`, and
-    `posterior_probability` takes the four hypotheses as equally likely beforehand.
+    `posterior_probability` takes the four hypotheses as equally likely beforehand. All four share
+    one `design_effect`, which is estimated from trials or patterns unless it is given.
     """
-    epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
-    selections, groups = _grouped(data, by, chosen, (sigma_scale, factor_scale))
-    described = str(chosen)
-    if len(groups) == len(selections):
-        log, error = _exact_evidence(selections, epsilon, chosen).T
-        issue_warnings([], _misfit_flags(selections, groups, epsilon, chosen))
+    groups = _grouped(data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed)
+    described = str(groups.prior)
+    if groups.exact:
+        log, error = _exact_evidence(groups).T
+        issue_warnings([], _misfit_flags(groups))
     else:
-        fit = partial(_fit_groups, selections, by, sigma_scale, factor_scale, epsilon, seed)
-        log, error = np.array([_hierarchical_evidence(fit, name) for name in MEANINGS]).T
+        log, error = np.array([_hierarchical_evidence(groups, name) for name in MEANINGS]).T
         described = (
             f"hierarchical: uniform (a0, b0), half-Normal(0, {sigma_scale:g}) spreads, "
             f"Normal(0, {factor_scale:g}) differences between logits"
@@ -82,10 +87,12 @@ def compare_groups(
         "posterior_probability": softmax(log),
         "numerical_error": error,
         "prior": described,
+        "design_effect": groups.design_effect,
     }
     result = pd.DataFrame(table, index=pd.Index(list(MEANINGS), name="hypothesis"))
-    if len(groups) < len(selections):
-        result.attrs["seed"] = seed
+    result.attrs["design_effect"] = groups.design_effect
+    if not groups.exact:
+        result.attrs["seed"] = groups.seed
     return result
 
 
@@ -97,114 +104,134 @@ def group_differences(
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     level: float = DEFAULT_LEVEL,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The posterior of each pair of groups' difference in a and in b, when both may differ.
 
-    The estimate is the median of the draws. `attrs["seed"]` records the seed.
+    The estimate is the median of the draws. `attrs` records the `seed` and the `design_effect`.
     """
-    epsilon, chosen = check_epsilon(epsilon), resolve_prior(prior)
-    level, seed = check_level(level), resolve_seed(seed)
-    selections, groups = _grouped(data, by, chosen, (sigma_scale, factor_scale))
-    if len(groups) < len(selections):
-        scales = sigma_scale, factor_scale
-        fit = _fit_groups(selections, by, *scales, epsilon, seed, "both_differ", level=level)
-        table = fit.contrasts().droplevel("moderator")
-    else:
+    level = check_level(level)
+    groups = _grouped(data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed)
+    if groups.exact:
         draws = {}
-        for row, group in enumerate(groups):
-            one = selections[row]
-            integral = exact_posterior(one.counts, one.n, epsilon, chosen, level).integral
-            logits = draw_logits(integral, _DIFFERENCE_DRAWS, random_stream(seed, "group", group))
-            draws[group] = natural_scale(logits[:, 0], logits[:, 1], epsilon)
+        for row, name in enumerate(groups.names):
+            counts, n = groups.data[row].effective(groups.design_effect)
+            integral = exact_posterior(counts, n, groups.epsilon, groups.prior, level).integral
+            random = random_stream(groups.seed, "group", name)
+            logits = draw_logits(integral, _DIFFERENCE_DRAWS, random)
+            draws[name] = natural_scale(logits[:, 0], logits[:, 1], groups.epsilon)
         table = difference_table(draws, level)
-    table.attrs["seed"] = seed
+        issue_warnings([], _misfit_flags(groups))
+    else:
+        table = groups.fit("both_differ", level=level).contrasts().droplevel("moderator")
+    table.attrs |= {"seed": groups.seed, "design_effect": groups.design_effect}
     return table
 
 
+@dataclass(frozen=True)
+class _Groups:
+    """A comparison's checked data and options. `names` are in order of appearance."""
+
+    data: Selections
+    by: str
+    names: list[str]
+    prior: Prior
+    sigma_scale: float
+    factor_scale: float
+    epsilon: float
+    design_effect: float
+    seed: int
+
+    @property
+    def exact(self) -> bool:
+        return len(self.names) == len(self.data)
+
+    def fit(self, hypothesis: str, **options: Any) -> HierarchicalFit:
+        """The hierarchical model, with the group as a moderator of what differs."""
+        if hypothesis in _MODERATED:
+            options |= {"moderators": self.by, "factors": self.by}
+            options |= {"moderated": [*_MODERATED[hypothesis]], "factor_scale": self.factor_scale}
+        return fit_hierarchical(
+            self.data,
+            sigma_scale=self.sigma_scale,
+            epsilon=self.epsilon,
+            design_effect=self.design_effect,
+            seed=self.seed,
+            **options,
+        )
+
+
 def _grouped(
-    data: Data, by: str, prior: Prior, scales: tuple[float, float]
-) -> tuple[Selections, list[str]]:
-    """The data, and the groups in order of appearance."""
-    selections = as_selections(data, None, [by])
-    groups = levels_of(by, selections.column(by))
-    if not 2 <= len(groups) <= MAX_GROUPS:
-        raise InputError(
-            f"Column {by!r} has {count_of(len(groups), 'distinct value')}, and a comparison needs "
-            f"from 2 to {MAX_GROUPS} groups."
-        )
-    if len(groups) < len(selections) and prior != UNIFORM:
-        raise InputError(
-            "Some groups hold several conditions, so the comparison is hierarchical, and its "
-            "priors are set by sigma_scale and factor_scale. Leave prior out, or add up each "
-            f"group's conditions by reading the data with by={by!r}."
-        )
-    if len(groups) == len(selections) and scales != (1, 1):
-        raise InputError(
-            "Each group is one condition, so sigma_scale and factor_scale do not apply. Use prior."
-        )
-    return selections, groups
-
-
-def _fit_groups(
-    data: Selections,
+    data: Data,
     by: str,
+    prior: str | BetaPrior,
     sigma_scale: float,
     factor_scale: float,
     epsilon: float,
-    seed: int,
-    hypothesis: str,
-    **options: Any,
-) -> HierarchicalFit:
-    moderators = [by] if hypothesis in _MODERATED else []
-    return fit_hierarchical(
-        data,
-        moderators=moderators,
-        factors=moderators,
-        moderated=list(_MODERATED.get(hypothesis, "ac")),
-        sigma_scale=sigma_scale,
-        factor_scale=factor_scale,
-        epsilon=epsilon,
-        seed=seed,
-        **options,
-    )
+    design_effect: float | None,
+    seed: int | None,
+) -> _Groups:
+    epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
+    selections = as_selections(data, None, [by])
+    names = levels_of(by, selections.column(by))
+    if not 2 <= len(names) <= MAX_GROUPS:
+        raise InputError(
+            f"Column {by!r} has {count_of(len(names), 'distinct value')}, and a comparison needs "
+            f"from 2 to {MAX_GROUPS} groups."
+        )
+    if len(names) == len(selections):
+        where = "when each group is one condition: `prior` sets the priors then"
+        refuse_unused(compare_groups, where, sigma_scale=sigma_scale, factor_scale=factor_scale)
+        effect = design_effect_for(as_separate_groups(selections), design_effect, epsilon).value
+    else:
+        where = (
+            "when groups hold several conditions, whose priors `sigma_scale` and `factor_scale` "
+            f"set (reading the data with by={by!r} adds each group's conditions up)"
+        )
+        refuse_unused(compare_groups, where, prior=str(chosen))
+        effect = design_effect_for(selections, design_effect, epsilon).value
+    return _Groups(selections, by, names, chosen, sigma_scale, factor_scale, epsilon, effect, seed)
 
 
-def _hierarchical_evidence(
-    fit_for: Callable[..., HierarchicalFit], hypothesis: str
-) -> tuple[float, float]:
+def _hierarchical_evidence(groups: _Groups, hypothesis: str) -> tuple[float, float]:
     """NaN, with a warning, for an estimate that is withheld."""
     with warnings_kept_in_fits():
-        fit = fit_for(hypothesis, draws=_PROPOSAL_DRAWS)
+        fit = groups.fit(hypothesis, draws=_PROPOSAL_DRAWS)
         if not fit.diagnostics.converged:
-            fit = fit_for(hypothesis)
-    if hypothesis == "both_differ":
-        issue_warnings([], list(fit.warnings))
+            fit = groups.fit(hypothesis)
+    # A fit's complaint about its chains is the first of its warnings.
+    complaints = int(not fit.diagnostics.converged)
+    issue_warnings(
+        [f"{hypothesis}: {text}" for text in fit.warnings[:complaints]],
+        list(fit.warnings[complaints:]) if hypothesis == "both_differ" else [],
+    )
     try:
         return fit.log_marginal_likelihood, fit.numerical_error
     except AccuracyError as error:
-        warnings.warn(f"{hypothesis}: {error}", ConvergenceWarning, stacklevel=4)
+        issue_warnings([f"{hypothesis}: {error}"], [])
         return np.nan, np.nan
 
 
-def _misfit_flags(data: Selections, groups: list[str], epsilon: float, prior: Prior) -> list[str]:
-    """A Bayes factor means little if no hypothesis can produce the data."""
-    p_values = exact_columns(data.counts, data.n, epsilon, prior, DEFAULT_LEVEL)["p_value"]
-    poor = [repr(g) for g, p in zip(groups, p_values, strict=True) if p < MISFIT_LEVEL]
+def _misfit_flags(groups: _Groups) -> list[str]:
+    """A comparison means little if no hypothesis can produce the data."""
+    counts, n = groups.data.effective(groups.design_effect)
+    p_values = exact_columns(counts, n, groups.epsilon, groups.prior, DEFAULT_LEVEL)["p_value"]
+    poor = [repr(g) for g, p in zip(groups.names, p_values, strict=True) if p < MISFIT_LEVEL]
     return [misfit_flag(f"p < {MISFIT_LEVEL} in {', '.join(poor)}")] if poor else []
 
 
-def _exact_evidence(data: Selections, epsilon: float, prior: Prior) -> Floats:
+def _exact_evidence(groups: _Groups) -> Floats:
     """Each hypothesis's log marginal likelihood and its error."""
-    totals = data.pooled()
-    counts, n = np.vstack([totals.counts, data.counts]), np.concatenate([totals.n, data.n])
-    surface, weights = surface_for(epsilon, prior), weights_of(counts, n)
+    each, totals = (d.effective(groups.design_effect) for d in (groups.data, groups.data.pooled()))
+    counts, n = np.vstack([totals.counts, each.counts]), np.concatenate([totals.n, each.n])
+    surface, weights = surface_for(groups.epsilon, groups.prior), weights_of(counts, n)
     alone = np.empty((len(n), 2))
     with single_threaded_blas():
         for integral in integrate(surface, weights, saturated_kernel(counts, n)):
             alone[integral.lattice.rows] = np.column_stack([integral.log_total, integral.error])
         shared_c, shared_a = (shared_evidence(surface, weights[1:], axis) for axis in (1, 0))
     evidence = np.array([alone[0], shared_c, shared_a, alone[1:].sum(axis=0)])
-    evidence[:, 0] += log_coefficients(data.counts, data.n).sum()
+    evidence[:, 0] += log_coefficients(*each).sum()
     return evidence

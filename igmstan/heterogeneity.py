@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
+from igmstan.dependence import card_effects
 from igmstan.errors import InputError
 from igmstan.formatting import format_p
 from igmstan.inputs import Data, as_selections
+from igmstan.options import check_design_effect
 from igmstan.parameters import CARDS
 
 
@@ -33,9 +35,15 @@ class Heterogeneity:
         )
 
 
-def heterogeneity_test(data: Data, n: ArrayLike | None = None) -> Heterogeneity:
-    """Test whether each card is selected at the same rate in every condition."""
-    selections = as_selections(data, n)
+def heterogeneity_test(
+    data: Data, n: ArrayLike | None = None, *, design_effect: float | None = None
+) -> Heterogeneity:
+    """Test whether each card is selected at the same rate in every condition.
+
+    Each statistic is divided by `design_effect`. By default that is 1, unless people answered
+    several times: then each card's own is estimated.
+    """
+    selections, given = as_selections(data, n), check_design_effect(design_effect)
     if len(selections) < 2:
         raise InputError(
             "A test of heterogeneity needs at least 2 conditions, and the data have 1."
@@ -46,6 +54,9 @@ def heterogeneity_test(data: Data, n: ArrayLike | None = None) -> Heterogeneity:
     varies = (rate > 0) & (rate < 1)
     spread = np.where(varies, rate * (1 - rate), 1)
     statistic = ((selections.counts - sizes[:, None] * rate) ** 2 / sizes[:, None]).sum(0) / spread
+    estimated = given is None and selections.repeated
+    effects, effects_df = card_effects(selections) if estimated else (given or 1.0, None)
+    statistic /= effects
 
     # Small conditions spoil the usual χ², so it is scaled to the statistic's exact mean and
     # variance given the margins.
@@ -59,7 +70,12 @@ def heterogeneity_test(data: Data, n: ArrayLike | None = None) -> Heterogeneity:
         variance += total**2 / (total - 1) * unevenness * rarity
         testable = varies & (variance > 1e-9 * mean)
         scale = np.where(testable, variance, 1) / (2 * mean)
-        p_values = np.where(testable, chdtrc(mean / scale, statistic / scale), 1)
+        tail = (
+            chdtrc(mean / scale, statistic / scale)
+            if effects_df is None
+            else fdtrc(mean / scale, effects_df, statistic / mean)
+        )
+        p_values = np.where(testable, tail, 1)
     cards = pd.DataFrame(
         {"chi_squared": statistic, "df": conditions - 1, "p_value": p_values},
         index=pd.Index(CARDS, name="card"),

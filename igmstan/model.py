@@ -11,6 +11,7 @@ from scipy.special import expit
 from igmstan.arrays import Floats
 from igmstan.errors import InputError
 from igmstan.exact import prior_alone
+from igmstan.likelihood import draw_counts
 from igmstan.options import DEFAULT_EPSILON, check_epsilon, check_whole
 from igmstan.parameters import CARDS, logits_of, natural_scale
 from igmstan.priors import BetaPrior, resolve_prior
@@ -79,17 +80,23 @@ def prior_predictive(
     epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
     random = random_stream(seed, "prior")
     logit_a, logit_c = draw_logits(prior_alone(epsilon, chosen).integral, draws, random).T
-    studies = studies_at(logit_a, logit_c, n, epsilon, random)
+    studies = studies_at(logit_a, logit_c, n, epsilon, 1, random)
     return studies.assign_attrs(prior=str(chosen), seed=seed)
 
 
 def studies_at(
-    logit_a: Floats, logit_c: Floats, n: int, epsilon: float, random: np.random.Generator
+    logit_a: Floats,
+    logit_c: Floats,
+    n: int,
+    epsilon: float,
+    design_effect: float,
+    random: np.random.Generator,
 ) -> "xr.Dataset":
     """a, b and c by draw, each with the `counts` of a simulated study."""
     import xarray as xr
 
-    counts = random.binomial(n, expit(table_for(epsilon).log_odds(logit_a, logit_c)))
+    probabilities = expit(table_for(epsilon).log_odds(logit_a, logit_c))
+    counts = draw_counts(n, probabilities, design_effect, random)
     parameters = natural_scale(logit_a, logit_c, epsilon)
     return xr.Dataset(
         {**{k: ("draw", v) for k, v in parameters.items()}, "counts": (("draw", "card"), counts)},

@@ -1,13 +1,20 @@
 """Checks of the options that several functions share."""
 
-from collections.abc import Collection
+import inspect
+import os
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from numbers import Integral, Real
+from pathlib import Path
 
-from igmstan.errors import InputError
+from igmstan.context import setting
+from igmstan.errors import InputError, UnusedOptionError
 
 DEFAULT_EPSILON = 0.1
 DEFAULT_LEVEL = 0.95
 EPSILON_MARGIN = 1e-9
+_refusing_unused = ContextVar("refusing_unused", default=True)
 
 
 def check_number(name: str, value: object, low: float, high: float, example: float) -> float:
@@ -34,6 +41,13 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     return value
 
 
+def check_ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
+    """Return the file's ending, in lower case, if it is one that we write."""
+    if (ending := Path(path).suffix.lower()) not in endings:
+        raise InputError(f"{path} must end in {' or '.join(endings)}.")
+    return ending
+
+
 def check_epsilon(epsilon: object) -> float:
     """The rule's exception rate is a probability, and neither 0 nor 1."""
     return check_number("epsilon", epsilon, EPSILON_MARGIN, 1 - EPSILON_MARGIN, DEFAULT_EPSILON)
@@ -42,3 +56,29 @@ def check_epsilon(epsilon: object) -> float:
 def check_level(level: object) -> float:
     """The probability of an interval."""
     return check_number("level", level, 0.01, 0.999, DEFAULT_LEVEL)
+
+
+def check_design_effect(design_effect: object) -> float | None:
+    """None asks for the estimate from the data."""
+    if design_effect is None:
+        return None
+    return check_number("design_effect", design_effect, 1, 1e7, 1.5)
+
+
+def refuse_unused(function: Callable[..., object], where: str, **options: object) -> None:
+    """Refuse any of `options` that is not at its default in `function`, as it has no effect."""
+
+    def plain(value: object) -> object:
+        return list(value) if isinstance(value, tuple) else value
+
+    parameters = inspect.signature(function).parameters
+    for name, value in options.items():
+        if _refusing_unused.get() and plain(value) != plain(parameters[name].default):
+            error = UnusedOptionError(f"The option `{name}` has no effect {where}. Leave it out.")
+            error.option = name
+            raise error
+
+
+def unused_options_allowed() -> AbstractContextManager[None]:
+    """For one set of options that serves many fits, and was checked for them as a whole."""
+    return setting(_refusing_unused, False)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,10 @@ from igmstan.warn import issue_warnings
 
 @dataclass(frozen=True, repr=False)
 class StanRun:
-    """The draws of a user's program: each variable by chain, draw and then its own axes."""
+    """The draws of a user's program: each variable by chain, draw and then its own axes.
+
+    A tuple's slots are `name.1` and so on, and a complex number is `name.real` and `name.imag`.
+    """
 
     draws: dict[str, Floats]
     sampler_statistics: dict[str, np.ndarray]
@@ -69,12 +73,13 @@ def run_stan(
     loaded = load_program(Path(program).expanduser())
     level, seed = check_level(level), resolve_seed(seed)
     request = Request(chains, warmup, draws, thin, target_accept)
+    request.check_memory(1)
     wanted = None if monitor is None else column_names(monitor)
     run = run_chains(
         loaded,
         data,
         request,
-        request.first(1000, "diag", 1),
+        request.first(1000, "diag"),
         random_stream(seed, "stan"),
         None,
         lambda found: _scalars(found, wanted),
@@ -88,10 +93,12 @@ def run_stan(
 
 def _scalars(draws: dict[str, Floats], wanted: list[str] | None) -> dict[str, Floats]:
     names = [name for name in draws if not name.endswith("__")]
-    if unknown := [name for name in wanted or [] if name not in names]:
+    # A tuple's name stands for all of its slots.
+    parts = {key: [n for n in names if f"{n}.".startswith(f"{key}.")] for key in wanted or names}
+    if unknown := [name for name, found in parts.items() if not found]:
         raise InputError(f"The program has no variable {unknown[0]!r}; choose from {names}.")
     scalars = {}
-    for name in wanted or names:
+    for name in chain(*parts.values()):
         for index in np.ndindex(draws[name].shape[2:]):
             values = draws[name][(..., *index)]
             if wanted or (np.ptp(values) > 0 and (values != np.round(values)).any()):

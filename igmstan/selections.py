@@ -3,9 +3,9 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,27 +14,36 @@ from numpy.typing import ArrayLike
 from igmstan.arrays import Bools, Floats, Ints
 from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of
-from igmstan.parameters import CARDS
+from igmstan.parameters import CARDS, CARDS_IN_PATTERN
+from igmstan.participants import Participants
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000
 
 
+class Effective(NamedTuple):
+    """Counts and n, divided by a design effect."""
+
+    counts: Floats
+    n: Floats
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Selections:
-    """How many people selected each card in each condition.
+    """How often each card was selected in each condition.
 
     Get one from `read_selections`, `load_dataset` or `simulate`. `data[rows]` picks conditions by
     position or by a mask.
 
     Attributes:
         counts: conditions × 4, in the order p, not-p, q, not-q.
-        n: people in each condition.
+        n: trials in each condition. They are people, unless `participants` shows otherwise.
         labels: each condition's name, as text.
         columns: the table's other columns, a row for each condition.
         patterns: conditions × 16 counts of the answers 0000 to 1111, if the source had them.
         layout: "counts", "trials", "patterns" or "frequencies": the form of the source.
         notes: how the source was read, or where it came from.
+        participants: who gave each answer, if the source said.
     """
 
     counts: Ints
@@ -44,11 +53,21 @@ class Selections:
     patterns: Ints | None = None
     layout: str = "counts"
     notes: tuple[str, ...] = ()
+    participants: Participants | None = None
 
     def __post_init__(self) -> None:
-        for array in (self.counts, self.n, self.patterns):
-            if array is not None:
-                array.setflags(write=False)
+        counts, n = checked_counts(self.counts, self.n)
+        if not len(self.labels) == len(self.columns) == len(n):
+            raise InputError(f"labels and columns need a row for each of the {len(n)} conditions.")
+        arrays = {"counts": counts, "n": n}
+        if self.patterns is not None:
+            arrays["patterns"] = _checked_patterns(self.patterns, counts, n)
+        for name, array in arrays.items():
+            array.setflags(write=False)
+            object.__setattr__(self, name, array)
+        who = self.participants
+        if who is not None and not np.array_equal(who.patterns(len(n)), arrays.get("patterns", ())):
+            raise InputError("The participants' answers do not add up to the patterns.")
 
     def __len__(self) -> int:
         return len(self.n)
@@ -65,7 +84,32 @@ class Selections:
             None if self.patterns is None else self.patterns[kept],
             self.layout,
             self.notes,
+            self.participants and self.participants.in_conditions(kept),
         )
+
+    @property
+    def trials(self) -> int:
+        """How many answers there are."""
+        return int(self.n.sum())
+
+    @property
+    def people(self) -> int:
+        """How many people gave them."""
+        return len(self.participants.names) if self.participants else self.trials
+
+    @property
+    def repeated(self) -> bool:
+        """Whether anyone answered more than once."""
+        return self.people < self.trials
+
+    @property
+    def what_goes_together(self) -> str:
+        """The dependence that these data can show, in words."""
+        return "each person's four choices" + " and trials" * self.repeated
+
+    def effective(self, design_effect: float) -> Effective:
+        """The numbers that enter the likelihood."""
+        return Effective(self.counts / design_effect, self.n / design_effect)
 
     @cached_property
     def distinct_labels(self) -> list[str]:
@@ -79,17 +123,28 @@ class Selections:
         return labels
 
     @cached_property
+    def counts_key(self) -> str:
+        """SHA-256 of the counts and n alone, from which random streams start."""
+        return _digest(np.column_stack([self.n, self.counts]))
+
+    @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the counts and n."""
-        numbers = np.column_stack([self.n, self.counts]).astype("<i8")
-        return hashlib.sha256(numbers.tobytes()).hexdigest()
+        """SHA-256 of the counts and n, with any patterns and which of them one person gave."""
+        patterns = [] if self.patterns is None else [self.patterns]
+        people = [self.participants.canonical()] if self.participants and self.repeated else []
+        return _digest(np.column_stack([self.n, self.counts]), *patterns, *people)
 
     def pooled(self) -> "Selections":
         """All conditions added up into one."""
         if len(self) == 1:
             return self
         totals = self.counts.sum(axis=0), self.n.sum()
-        return make_selections(*totals, ["all"], name_row=lambda _: "All conditions together")
+        return replace(
+            make_selections(*totals, ["all"], name_row=lambda _: "All conditions together"),
+            patterns=None if self.patterns is None else self.patterns.sum(axis=0, keepdims=True),
+            layout=self.layout,
+            participants=self.participants and self.participants.merged(np.zeros_like(self.n)),
+        )
 
     @property
     def _label_name(self) -> str:
@@ -116,18 +171,29 @@ class Selections:
         return values
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each condition, in the layout of the plain file."""
+        """A row for each condition, in the layout of the plain file.
+
+        When people answered several times, `people` stands beside n, which counts their trials.
+        """
         numbers = pd.DataFrame(np.column_stack([self.n, self.counts]), columns=["n", *CARDS])
+        if self.participants and self.repeated:
+            name = "people" if "people" not in self.columns else "people who answered"
+            numbers.insert(0, name, np.bincount(self.participants.totals().condition))
         labels = pd.DataFrame({self._label_name: self.labels})
         return pd.concat([labels, self.columns, numbers], axis=1)
 
     def describe(self) -> str:
         """The size of the data, in words."""
-        return f"{count_of(len(self), 'condition')}, {count_of(self.n.sum(), 'participant')}"
+        trials = f", {count_of(self.trials, 'trial')}" if self.repeated else ""
+        return f"{count_of(len(self), 'condition')}, {count_of(self.people, 'participant')}{trials}"
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, max_rows=10)
         return "\n".join([f"Selections from {self.layout}: {self.describe()}", table, *self.notes])
+
+
+def _digest(*arrays: Ints) -> str:
+    return hashlib.sha256(b"".join(array.astype("<i8").tobytes() for array in arrays)).hexdigest()
 
 
 def make_selections(
@@ -138,7 +204,20 @@ def make_selections(
     *,
     name_row: Callable[[int], str] | None = None,
 ) -> Selections:
-    """Check counts and n. `name_row` says where a row came from, for error messages."""
+    """Selections from counts and n, with numbers as the labels unless others are given."""
+    cards, people = checked_counts(counts, n, name_row)
+    return Selections(
+        cards,
+        people,
+        tuple(map(str, range(1, len(cards) + 1)) if labels is None else labels),
+        pd.DataFrame(index=range(len(cards))) if columns is None else columns,
+    )
+
+
+def checked_counts(
+    counts: ArrayLike, n: ArrayLike, name_row: Callable[[int], str] | None = None
+) -> tuple[Ints, Ints]:
+    """Counts and n, a row for each condition. `name_row` says where a bad row came from."""
     cards = np.atleast_2d(as_numbers("counts", counts))
     if cards.ndim != 2 or cards.shape[1] != 4 or not len(cards):
         raise InputError(
@@ -168,12 +247,17 @@ def make_selections(
             f"n = {people[row]:.0f}. Give the number of people who selected the card{hint}, and "
             "as n the number who did the task."
         )
-    return Selections(
-        cards.astype(np.int64),
-        people.astype(np.int64),
-        tuple(map(str, range(1, len(cards) + 1)) if labels is None else labels),
-        pd.DataFrame(index=range(len(cards))) if columns is None else columns,
-    )
+    return cards.astype(np.int64), people.astype(np.int64)
+
+
+def _checked_patterns(patterns: ArrayLike, counts: Ints, n: Ints) -> Ints:
+    cells = as_numbers("patterns", patterns)
+    if cells.shape != (len(n), 16):
+        raise InputError(f"patterns has shape {cells.shape}, but needs 16 for each condition.")
+    check_whole_counts(cells, ["a pattern's count"] * 16, lambda row: f"Row {row + 1}")
+    if (differs := (cells.sum(axis=1) != n) | (cells @ CARDS_IN_PATTERN != counts).any(1)).any():
+        raise RowError(f"Row {differs.argmax() + 1}: the patterns do not give its counts and n.")
+    return cells.astype(np.int64)
 
 
 def as_numbers(name: str, values: ArrayLike) -> Floats:

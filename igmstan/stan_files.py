@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from igmstan.backend.programs import load_program
+from igmstan.dependence import design_effect_for
 from igmstan.errors import InputError
 from igmstan.estimators.hierarchical import check_sigma_scale
 from igmstan.estimators.stan_data import hierarchical_data, pooled_data
@@ -49,6 +50,7 @@ def stan_data(
     data: Data,
     *,
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     prior: str | BetaPrior = "uniform",
     sigma_scale: float = 1.0,
     moderators: str | Sequence[str] = (),
@@ -58,14 +60,16 @@ def stan_data(
     """One set of data that all the shipped programs accept, ready for `json.dump`.
 
     `group` names a column to number from 1, in order of appearance, as `group` with `G` values.
+    For several conditions, the estimated `design_effect` is that of a hierarchical fit.
     """
     names = column_names(moderators)
     selections = as_selections(data, None, [*names, *filter(None, [group])])
     epsilon = check_epsilon(epsilon)
+    effect = design_effect_for(selections, design_effect, epsilon).value
     design = make_design(selections, names, column_names(factors), "ac", 1, 0.5)
-    values = pooled_data(selections, epsilon, resolve_prior(prior), detail=True)
+    values = pooled_data(selections, epsilon, effect, resolve_prior(prior), detail=True)
     values |= hierarchical_data(
-        selections, epsilon, check_sigma_scale(sigma_scale), design, detail=True
+        selections, epsilon, effect, check_sigma_scale(sigma_scale), design, detail=True
     )
     if group is not None:
         codes, levels = pd.factorize(selections.column(group))

@@ -3,6 +3,7 @@
 Everything in Python takes its probabilities from here, so the formula stays in Stan alone.
 """
 
+import io
 import math
 from contextlib import suppress
 from functools import lru_cache
@@ -14,6 +15,7 @@ from igmstan.arrays import Floats
 from igmstan.backend import run
 from igmstan.backend.cache import cache_folder, cache_key
 from igmstan.backend.programs import EVALUATE
+from igmstan.checksums import BLANK, is_intact, with_checksum
 from igmstan.parameters import LINK
 from igmstan.writing import written_atomically
 
@@ -71,13 +73,15 @@ class Table:
         layout = (_DEGREE, _SPACING, _MARGIN, self.reach_a, self.reach_c)
         key = cache_key(EVALUATE.fingerprint, self.epsilon, LINK, layout)
         path = cache_folder() / "tables" / f"{key}.npy"
-        with suppress(OSError, ValueError, EOFError):
-            cached: Floats = np.load(path)
-            return cached
-        coefficients = self._tabulate()
+        with suppress(OSError):
+            if is_intact(content := path.read_bytes()):
+                cached: Floats = np.load(io.BytesIO(content))
+                return cached
+        coefficients, saved = self._tabulate(), io.BytesIO()
+        np.save(saved, coefficients)
         # A read-only or full cache only costs the next process a second.
         with suppress(OSError), written_atomically(path) as partial:
-            np.save(partial, coefficients)
+            partial.write_bytes(with_checksum(saved.getbuffer(), BLANK))
         return coefficients
 
     def _tabulate(self) -> Floats:

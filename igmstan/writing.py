@@ -55,7 +55,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
     os.chown(new, status.st_uid, -1)  # last, since only root may give a file away
 
 
-def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+def write_file(path: str | os.PathLike[str], content: bytes | bytearray) -> None:
     """Write a user's file whole or not at all."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():

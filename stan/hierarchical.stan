@@ -6,8 +6,9 @@ functions {
 }
 data {
   int<lower=2> J;                    // conditions
-  array[J] int<lower=1> n;           // people in each
+  array[J] int<lower=1> n;           // trials in each
   array[J, 4] int<lower=0> counts;   // selections of p, not-p, q, not-q
+  real<lower=1> design_effect;       // divides the log likelihood; 1 in the paper
   real<lower=0, upper=1> epsilon;
   vector[2] link;                    // the published model has [-2.37, 9.06]
   real<lower=0> sigma_scale;         // of the half-normal prior on both spreads
@@ -21,8 +22,8 @@ data {
 }
 transformed data {
   igm_check_counts(counts, n);
-  matrix[J, 4] real_counts = to_matrix(counts);
-  vector[J] real_n = to_vector(n);
+  matrix[J, 4] real_counts = to_matrix(counts) / design_effect;
+  vector[J] real_n = to_vector(n) / design_effect;
   matrix[J, 1 + K_a] design_a = append_col(rep_vector(1, J), X_a);
   matrix[J, 1 + K_c] design_c = append_col(rep_vector(1, J), X_c);
   // The first coefficient has another prior, which 1.4 only approximates.
@@ -108,6 +109,6 @@ generated quantities {
     c = inv_logit(logit_c);
     b = igm_b(a, c, epsilon);
     counts_rep = igm_counts_rng(n, log_odds);
-    log_lik = igm_log_lik(counts, n, log_odds);
+    log_lik = igm_log_lik(counts, n, log_odds) / design_effect;
   }
 }

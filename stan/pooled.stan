@@ -4,8 +4,9 @@ functions {
 }
 data {
   int<lower=1> J;                    // conditions
-  array[J] int<lower=1> n;           // people in each
+  array[J] int<lower=1> n;           // trials in each
   array[J, 4] int<lower=0> counts;   // selections of p, not-p, q, not-q
+  real<lower=1> design_effect;       // divides the log likelihood; 1 in the paper
   real<lower=0, upper=1> epsilon;
   vector[2] link;                    // the published model has [-2.37, 9.06]
   int<lower=0, upper=1> jeffreys;    // 1: Jeffreys' prior, and the shapes are unused
@@ -16,9 +17,9 @@ data {
 transformed data {
   igm_check_counts(counts, n);
   matrix[1, 4] total_counts;
-  vector[1] total_n = [sum(n)]';
+  vector[1] total_n = [sum(n) / design_effect]';
   for (card in 1 : 4) {
-    total_counts[1, card] = sum(counts[ : , card]);
+    total_counts[1, card] = sum(counts[ : , card]) / design_effect;
   }
 }
 parameters {
@@ -44,6 +45,6 @@ generated quantities {
     matrix[J, 4] log_odds = igm_log_odds(rep_vector(logit_a, J), rep_vector(logit_c, J),
                                          epsilon, link);
     counts_rep = igm_counts_rng(n, log_odds);
-    log_lik = igm_log_lik(counts, n, log_odds);
+    log_lik = igm_log_lik(counts, n, log_odds) / design_effect;
   }
 }

@@ -87,3 +87,25 @@ def long_table(datasets, conditions, seed=1):
     random = np.random.default_rng(seed)
     table = simulate_population([30] * datasets * conditions, logit(0.3), -1.7, (0.3, 0.4), random)
     return table.assign(dataset=np.repeat([f"set {i}" for i in range(datasets)], conditions))
+
+
+BITS = np.array([[int(digit) for digit in f"{number:04b}"] for number in range(16)])
+PATTERNS = [f"{number:04b}" for number in range(16)]
+
+
+def with_rates(associations, rates):
+    """16 probabilities with the odds ratios of `associations` and the card rates `rates`."""
+    cells = np.array(associations, float)
+    for _ in range(200):
+        for card, rate in zip(BITS.T == 1, rates, strict=True):
+            cells[card] *= rate / cells[card].sum()
+            cells[~card] *= (1 - rate) / cells[~card].sum()
+    return cells
+
+
+def simulate_trials(people, trials, sigmas, random, a=0.26, c=0.1):
+    """A row for each trial of people who differ in logit a and logit c."""
+    own = (expit(random.normal(logit(m), s, people)) for m, s in zip((a, c), sigmas, strict=True))
+    person = np.arange(people).repeat(trials)
+    answers = random.binomial(1, twin.probabilities(*own)[person])
+    return pd.DataFrame(answers, columns=CARDS).assign(participant=person)

@@ -48,6 +48,7 @@ def test_bad_counts(estimator, counts, n, message):
         (lambda: igm.fit_bayes(GOOD, 25, epsilon=1.5), "epsilon is 1.5"),
         (lambda: igm.fit_bayes(GOOD, 25, epsilon=np.nan), "epsilon is nan"),
         (lambda: igm.fit_bayes(GOOD, 25, level=95), "level is 95"),
+        (lambda: igm.fit_bayes(GOOD, 25, design_effect=0.5), "design_effect is 0.5"),
         (lambda: igm.fit_bayes(GOOD, 25, seed=-1), "seed is -1"),
         (lambda: igm.fit_bayes(GOOD, 25, chains=0), "chains is 0"),
         (lambda: igm.fit_bayes(GOOD, 25, method="gibbs"), "'nuts', 'exact'"),
@@ -72,3 +73,20 @@ def test_named_counts_are_matched_by_name():
     named = {"p": 22, "q": 15, "not_p": 4, "not_q": 6}
     for data in (named, pd.Series(named), pd.DataFrame([named])):
         assert as_selections(data, 25).counts.tolist() == [GOOD]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"counts": np.array([[99, 4, 15, 6]])}, "p is 99, more than n = 25"),
+        ({"counts": [[22, 4, 15.5, 6]]}, "not a whole number"),
+        ({"labels": ("x", "y")}, "a row for each of the 1 conditions"),
+        ({"patterns": np.eye(1, 16) * 25}, "patterns do not give its counts"),
+        ({"patterns": np.ones((1, 4))}, "16 for each"),
+    ],
+)
+def test_selections_check_themselves(changes, message):
+    good = {"counts": [GOOD], "n": [25], "labels": ("x",), "columns": pd.DataFrame(index=[0])}
+    assert igm.Selections(**good).counts.tolist() == [GOOD]
+    with pytest.raises(igm.InputError, match=message):
+        igm.Selections(**good | changes)

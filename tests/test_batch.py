@@ -237,13 +237,13 @@ def test_the_fast_path_warns_as_single_fits_do(tmp_path, capsys):
 def test_trials_in_a_long_table(tmp_path):
     trials = pd.DataFrame(np.random.default_rng(1).integers(2, size=(40, 4)), columns=CARDS)
     igm.run_batch(trials.assign(dataset=["x", "y"] * 20), tmp_path, estimator="mle", seed=1)
-    expected = igm.fit_mle(trials[1::2].sum().tolist(), 20, seed=1).log_likelihood
+    expected = igm.fit_mle(trials[1::2], seed=1).log_likelihood
     assert igm.collect_batch(tmp_path)["log_likelihood"][1] == pytest.approx(expected)
 
 
 def test_labels_stay_text_in_a_spreadsheet(tmp_path):
     rewritten = ["=1+1", "@cmd", "-2", "007", "1/2", "Mar-20", "50%", ".5", "1e-5"]
-    kept = ["12", "plain", "marker 2", "May", "e1"]
+    kept = ["12", "plain", "marker 2", "May", "e1", "two\rlines", "two\nlines"]
     labels = rewritten + kept
     igm.run_batch(long_table(len(labels), 1).assign(dataset=labels), tmp_path / "out", seed=1)
     assert igm.collect_batch(tmp_path / "out", tmp_path / "table.csv")["dataset"].tolist() == labels

@@ -25,13 +25,21 @@ def test_a_planted_misfit_is_found_and_named(example):
     assert checks.misfitting == ["simulated_06"] and checks.p_value < 0.01
 
 
-def test_card_p_values_at_a_point_estimate_are_binomial(fits):
-    a, _, c = fits["mle"].summary()["estimate"]
-    binomial, counts = stats.binom(845, twin.probabilities(a, c)), np.array([754, 137, 522, 215])
-    expected = 2 * np.minimum(binomial.cdf(counts), binomial.sf(counts - 1))
-    assert igm.check_fit(fits["mle"]).cards["p_value"].to_numpy() == pytest.approx(
-        expected, abs=0.05
-    )
+def test_the_check_of_a_maximum_allows_for_its_fitted_parameters():
+    counts = np.array([754, 137, 522, 230])
+    fit = igm.fit_mle(counts, 845, seed=1)
+    checks = igm.check_fit(fit)
+    assert checks.p_value == fit.p_value == pytest.approx(0.013, abs=0.001)
+    assert checks.conditions["p_value"].tolist() == [fit.p_value]
+
+    # A residual's variance lacks the share that the two parameters take up: the leverage.
+    a, _, c = fit.summary()["estimate"]
+    theta = twin.probabilities(a, c)
+    sd = np.sqrt(845 * theta * (1 - theta))
+    slopes = np.array([twin.probabilities(a + 1e-6, c), twin.probabilities(a, c + 1e-6)]) - theta
+    leverage = (np.linalg.qr((slopes / sd).T)[0] ** 2).sum(axis=1)
+    z = (counts - 845 * theta) / sd / np.sqrt(1 - leverage)
+    assert checks.cards["p_value"].to_numpy() == pytest.approx(2 * stats.norm.sf(abs(z)), abs=0.02)
 
 
 def test_heterogeneity_is_pearsons_test_at_large_n():

@@ -78,6 +78,7 @@ def test_card_faces(cli, tmp_path):
         (["fit", "absent.csv"], "No such file"),
         (["fit", PAPER, "--estimator", "hierarchical"], "at least 2 conditions"),
         (["fit", PAPER, "--estimator", "mle", "--chains", 2], "no option `chains`"),
+        (["fit", PAPER, "--report", "report.docx"], "must end in .html"),
         (["fit", PAPER, "--prior", "haldane"], "improper"),
         (["fit", PAPER, "--report", PAPER], "already this command's input"),
         (["compare", COUNTS, "--by", "colour"], "no column 'colour'"),

@@ -6,7 +6,7 @@ from helpers import CARDS, cases
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import betaln, logsumexp
 
 import igmstan as igm
 
@@ -81,9 +81,10 @@ def test_group_differences():
     assert found.loc["b"].iloc[:3].tolist() == pytest.approx(expected, abs=0.003)
 
 
-def test_a_comparison_warns_of_a_group_that_the_model_cannot_fit():
+@pytest.mark.parametrize("compare", [igm.compare_groups, igm.group_differences])
+def test_a_comparison_warns_of_a_group_that_the_model_cannot_fit(compare):
     with pytest.warns(igm.FitWarning, match=r"poorly \(p < 0.01 in 'y'\)"):
-        igm.compare_groups(groups([[22, 4, 15, 6], [2, 1, 3, 2]], 25), "group")
+        compare(groups([[22, 4, 15, 6], [2, 1, 3, 2]], 25), "group", seed=1)
 
 
 def test_groups_of_several_conditions_are_not_pooled(example):
@@ -93,7 +94,7 @@ def test_groups_of_several_conditions_are_not_pooled(example):
 
 
 def test_an_estimate_that_does_not_converge_is_withheld(example, monkeypatch):
-    monkeypatch.setattr("igmstan.hierarchy.marginal._WORST_ERROR", 1e-6)
+    monkeypatch.setattr("igmstan.hierarchy.importance._WORST_ERROR", 1e-6)
     with pytest.warns(igm.ConvergenceWarning, match="withheld"):
         table = igm.compare_groups(example[:4], "content", seed=1)
     assert table[["log_marginal_likelihood", "posterior_probability"]].isna().all(axis=None)
@@ -193,3 +194,57 @@ def test_a_posterior_that_cannot_be_resolved_gives_no_answer(monkeypatch):
 
     with pytest.raises(igm.AccuracyError):
         igm.fit_multinomial(jumping, [30, 10])
+
+
+def test_tiny_cells_keep_their_size():
+    """The first parameter's posterior is Beta(41, 301), where its cell is near 1e-37."""
+
+    def cells(x, y):
+        rare = x**40 * (1 - x) ** 300
+        return [rare, (1 - rare) * y, (1 - rare) * (1 - y)]
+
+    fit = igm.fit_multinomial(cells, [1, 3, 5])
+    assert fit.summary()["mean"].tolist() == pytest.approx([41 / 342, 0.4], abs=1e-4)
+    expected = betaln(41, 301) + betaln(4, 6) + np.log(9 * 56)
+    assert fit.log_marginal_likelihood == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_impossible_cell():
+    def cells(x, y):
+        return [x, (1 - x) * y, (1 - x) * (1 - y), 0]
+
+    with pytest.raises(igm.InputError, match=r"Cell 4 has a count of 1.* 0 everywhere"):
+        igm.fit_multinomial(cells, [3, 4, 5, 1])
+    assert igm.fit_multinomial(cells, [3, 4, 5, 0]).joint_mode() == pytest.approx(
+        (0.25, 4 / 9), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("scale", [1, 100_000])
+@pytest.mark.parametrize("counts", [[0, 4, 5], [4, 0, 5], [4, 5, 0], [1, 4, 5]])
+def test_a_joint_mode_exists_only_where_the_density_is_bounded(counts, scale):
+    """The posterior is Dirichlet(counts + 1/2)."""
+    counts = scale * np.array(counts)
+    options = {"counts": counts, "domain": "triangle"}
+    jeffreys, uniform = (
+        igm.fit_multinomial(lambda x, y: [x, y, 1 - x - y], prior=prior, **options)
+        for prior in ("jeffreys", "uniform")
+    )
+    assert uniform.joint_mode() == pytest.approx(counts[:2] / counts.sum(), abs=1e-3)
+    if counts.all():
+        expected = (counts[:2] - 0.5) / (counts.sum() - 1.5)
+        assert jeffreys.joint_mode() == pytest.approx(expected, abs=1e-4)
+    else:
+        with pytest.raises(igm.InputError, match="unbounded"):
+            jeffreys.joint_mode()
+
+
+def test_the_loo_table_is_ours_and_unrounded(fits):
+    named = {"plain": fits["hierarchical"], "content": fits["moderated"]}
+    table = igm.compare_loo(named)
+    assert list(table) == ["rank", "elpd", "p", "elpd_diff", "weight", "se", "dse", "warning"]
+    best, other = (named[name].loo() for name in ("content", "plain"))
+    assert table.loc["plain", ["rank", "elpd", "se", "elpd_diff"]].tolist() == pytest.approx(
+        [1, other.elpd, other.se, best.elpd - other.elpd]
+    )
+    assert table["weight"].sum() == pytest.approx(1) and table["weight"]["content"] > 0.9

@@ -94,7 +94,7 @@ def test_a_killed_worker_is_explained():
 
 def batch_and_study(folder, workers):
     igm.run_batch(long_table(3, 2), folder, workers=workers, method="nuts", seed=1)
-    study = igm.recovery_study(0.3, 0.6, 40, replicates=3, workers=workers, save_fits=True, seed=1)
+    study = igm.recovery_study(0.3, 0.6, 40, replicates=3, workers=workers, interval="wald", seed=1)
     return igm.collect_batch(folder), study.summary()
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp
 
 import igmstan as igm
-from igmstan.hierarchy.conditions import integrated_log_likelihood
+from igmstan.hierarchy.conditions import Likelihood
 from igmstan.hierarchy.design import Design
 from igmstan.hierarchy.population import Population
 
@@ -84,8 +84,8 @@ def test_posterior_and_evidence_against_sampling_from_the_prior(small, hypothesi
     )
     weights = np.exp(log_lik - logsumexp(log_lik))
 
-    moderators = ["group"] if hypothesis == "c_differs" else []
-    fit = igm.fit_hierarchical(small, moderators=moderators, moderated="c", seed=1)
+    moderators = {"moderators": "group", "moderated": "c"} if hypothesis == "c_differs" else {}
+    fit = igm.fit_hierarchical(small, seed=1, **moderators)
     assert fit.log_marginal_likelihood == pytest.approx(logsumexp(log_lik) - np.log(size), abs=0.1)
     assert fit.numerical_error < 0.03
     truths = {"a0": a0, "c0": c0, "sigma_a": sigma_a, "sigma_c": sigma_c}
@@ -102,7 +102,7 @@ def test_each_conditions_integral_at_wide_and_vanishing_spreads(small):
     mean_a, mean_c = random.normal(-1.2, 0.25, (2, 200, 1))
     sigmas = np.exp(random.uniform(np.log(0.05), 0.3, (2, 200)))
     sigmas[:, :20] = 1e-8
-    found = integrated_log_likelihood(small, 0.1, Population(Design(), mean_a, mean_c, *sigmas))
+    found = Likelihood(small, 0.1).integrated(Population(Design(), mean_a, mean_c, *sigmas))
     expected = twin.GridHierarchy(small.counts, small.n).log_lik(
         mean_a + np.zeros(4), mean_c + np.zeros(4), *sigmas
     )
@@ -241,10 +241,19 @@ def test_unusable_moderators_are_refused(example, values, message):
         )
 
 
-def test_a_condition_with_a_mode_that_chains_miss_is_named():
-    counts = np.round(
-        30 * twin.probabilities(np.linspace(0.3, 0.97, 12), np.geomspace(0.02, 0.4, 12))
-    )
-    table = pd.DataFrame([*counts, [309, 400, 0, 100]], columns=CARDS).assign(n=[30] * 12 + [400])
-    with pytest.warns(igm.ConvergenceWarning, match="these conditions: '13'"):
-        assert not igm.fit_hierarchical(table, seed=1).diagnostics.converged
+def test_a_spreads_estimate_is_its_median_and_settings_are_whole(example):
+    table = simulate_population([30] * 30, -1, -2, (0.001, 0.001), np.random.default_rng(1))
+    options = {"moderators": ["code"], "factors": ["code"], "moderated": ["c"]}
+    fit = igm.fit_hierarchical(table.assign(code=[1, 2, 3] * 10), seed=1, **options)
+    for name in ("sigma_a", "sigma_c"):
+        assert fit.summary()["estimate"][name] == pytest.approx(fit.draws()[name].median())
+    assert options.items() <= fit.settings.items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_one_person_in_each_of_500_conditions(seed):
+    table = simulate_population([1] * 500, -1.1, -2.3, (0.45, 0.6), np.random.default_rng(seed))
+    fit = igm.fit_hierarchical(table, level=0.999, seed=1)
+    assert fit.diagnostics.converged and fit.diagnostics.attempts[0].divergences < 10
+    assert fit.summary().lower["a0"] < expit(-1.1) < fit.summary().upper["a0"]

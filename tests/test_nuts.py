@@ -87,8 +87,8 @@ def test_divergences_bring_smaller_steps_at_most_twice(example, monkeypatch):
         return draws
 
     monkeypatch.setattr(mcmc, "sample", diverging)
-    with pytest.warns(igm.ConvergenceWarning, match="divergent"):
-        fit = igm.fit_hierarchical(example[:4], seed=1)
+    fit = igm.fit_hierarchical(example[:4], seed=1)
+    assert fit.method == "importance" and "still had 1 divergent" in fit.notes[-1]
     assert [a.sampling.target_accept for a in fit.diagnostics.attempts] == [0.8, 0.95, 0.99]
 
 

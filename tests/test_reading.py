@@ -11,7 +11,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from helpers import CARDS, ROOT
+from helpers import CARDS, PATTERNS, ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,7 +21,6 @@ from igmstan import datasets
 HEADER = "condition,n,p,not_p,q,not_q\n"
 ROWS = "x,25,22,4,15,6\ny,30,20,3,6,18\n"
 COUNTS = [[22, 4, 15, 6], [20, 3, 6, 18]]
-PATTERNS = [f"{number:04b}" for number in range(16)]
 FACES = {"A": "p", "K": "not_p", "2": "q", "7": "not_q"}
 SPELLINGS = [CARDS, ["P", "Not P", "Q", "not-q"], ["p", "¬p", "q", "~q"], ["TA", "FA", "TC", "FC"]]
 
@@ -204,9 +203,9 @@ def test_grouping_by_other_columns_does_not_replace_the_files_conditions(read):
 
 
 def test_an_option_that_would_be_ignored_or_misapplied_is_refused(read):
-    with pytest.raises(igm.InputError, match="only to a file"):
+    with pytest.raises(igm.InputError, match="`decimal` has no effect on a DataFrame"):
         igm.read_selections(pd.DataFrame(COUNTS, columns=CARDS).assign(n=30), decimal=",")
-    with pytest.raises(igm.InputError, match="no decimal mark"):
+    with pytest.raises(igm.InputError, match="`decimal` has no effect.*workbook"):
         read(workbook(data=[["n", *CARDS], [25, *COUNTS[0]]]), "book.xlsx", decimal=",")
 
 
@@ -227,7 +226,7 @@ def test_trials_group_by_any_columns(read):
     assert people.labels == ("01", "02") and people.columns["sex"].tolist() == ["f", "m"]
     assert people.counts.tolist() == [[2, 0, 1, 1], [0, 0, 1, 0]]
     assert read(content, by=["sex", "id"]).labels == ("f / 01", "m / 02")
-    assert "trials: 1 condition, 3 participants" in repr(read(content))
+    assert "trials: 1 condition, 2 participants, 3 trials" in repr(read(content))
 
 
 def test_data_frames():

@@ -13,6 +13,7 @@ import pytest
 import twin
 import xarray as xr
 from helpers import run
+from scipy import stats
 
 import igmstan as igm
 from igmstan import plots
@@ -94,10 +95,11 @@ def test_a_saved_fit_on_an_edge_still_prints(tmp_path):
     assert fit.edge and repr(loaded) == repr(fit) and loaded.summary().equals(fit.summary())
 
 
-def test_version_1_files_open_with_no_cmdstan(tmp_path):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_stored_files_open_with_no_cmdstan(tmp_path, version):
     code = f"""
 import pathlib, igmstan as igm
-for path in sorted(pathlib.Path({str(STORED)!r}).glob("v1_*.nc")):
+for path in sorted(pathlib.Path({str(STORED)!r}).glob("{version}_*.nc")):
     fit = igm.load_fit(path)
     print(path.stem, round(fit.summary().iloc[0, 0], 2), fit.predictive().shape[1])
     if fit.estimator != "mle":
@@ -106,7 +108,7 @@ for path in sorted(pathlib.Path({str(STORED)!r}).glob("v1_*.nc")):
     bare = {"IGMSTAN_CACHE": tmp_path / "empty", "IGMSTAN_OFFLINE": 1, "CMDSTAN": tmp_path}
     result = run(sys.executable, "-c", code, cwd=tmp_path, **bare)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.splitlines() == (STORED / "v1_fits.txt").read_text().splitlines()
+    assert result.stdout.splitlines() == (STORED / f"{version}_fits.txt").read_text().splitlines()
 
 
 def test_other_files_are_refused(fits, tmp_path):
@@ -158,6 +160,33 @@ def test_the_forest_puts_each_label_beside_its_estimate(fits):
     labels = [label.get_text() for label in ax.get_yticklabels()]
     expected = fits["moderated"].conditions()["estimate"].xs("b", level="parameter")
     assert {labels[int(y)]: x for x, y in drawn} == expected.to_dict()
+
+
+def test_differences_stay_beside_their_labels_when_sorted_or_filtered(example):
+    table = igm.group_differences(example[:3], "condition", seed=1)
+    for shown in (table.sort_values("estimate"), table.iloc[[1, 2, 5]], table.iloc[1::2]):
+        ax = plots.differences(shown)
+        labels = [label.get_text() for label in ax.get_yticklabels()]
+        names = [text.get_text()[0] for text in ax.get_legend().get_texts()]
+        drawn = {
+            (*labels[round(y)].split(" − "), name): x
+            for name, line in zip(names, ax.lines[1:], strict=True)
+            for x, y in line.get_xydata()
+        }
+        assert drawn == shown["estimate"].to_dict()
+
+
+def test_a_narrow_prior_is_drawn_as_narrow_as_it_is(paper):
+    fit = igm.fit_bayes(paper, prior=igm.BetaPrior((2000, 8000)), method="exact", seed=1)
+    x, density = plots.prior_and_posterior(fit).lines[0].get_xydata().T
+    assert density == pytest.approx(stats.beta.pdf(x, 2000, 8000), abs=3)
+    assert density.max() > 95
+
+
+def test_a_report_is_refused_under_another_ending(fits, tmp_path):
+    with pytest.raises(igm.InputError, match=r"must end in \.html"):
+        igm.write_report(fits["exact"], tmp_path / "r.docx")
+    assert list(tmp_path.iterdir()) == []
 
 
 class Page(html.parser.HTMLParser):

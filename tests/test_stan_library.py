@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import mpmath
@@ -14,7 +15,7 @@ from scipy.special import logit
 
 import igmstan as igm
 from igmstan.backend.build import build
-from igmstan.backend.programs import load_program
+from igmstan.backend.programs import PROGRAMS, load_program
 
 ONCE = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=fixed_param"
 GAINS = [f"gain_{card}" for card in CARDS]
@@ -132,3 +133,23 @@ def test_every_function_is_in_the_manual():
     manual = (ROOT / "docs" / "stan.md").read_text("utf-8")
     assert len(names) > 15
     assert [name for name in names if f"`{name}(" not in manual] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", [p for p in PROGRAMS if p.stanc_flags], ids=lambda p: p.name)
+def test_stancs_optimiser_changes_no_density_or_gradient(program, example, tmp_path):
+    builds = [*build(program), *build(replace(program, stanc_flags=()))]
+    random, plain = np.random.default_rng(1), igm.stan_data(example, design_effect=1.7)
+    cases = {
+        "pooled": [(plain, 2), (igm.stan_data(example, prior="jeffreys"), 2)],
+        "hierarchical": [(plain, 52), (igm.stan_data(example, moderators="content"), 54)],
+    }
+    for data, size in cases[program.name]:
+        points = {"params_r": random.normal(0, 1.5, (20, size)).tolist()}
+        (tmp_path / "at.json").write_text(json.dumps(points))
+        optimised, literal = (
+            run_cmdstan(built, tmp_path, data, "log_prob unconstrained_params=at.json").to_numpy()
+            for built in builds
+        )
+        assert optimised.shape == (20, size + 1)
+        assert optimised == pytest.approx(literal, rel=1e-6, abs=1e-6)

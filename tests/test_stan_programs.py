@@ -96,3 +96,22 @@ def test_the_manuals_other_interfaces(run_in_export, fits, language):
     printed = run_in_export("simulated_counts.csv", *command, *code_blocks("stan.md", language))
     means = [float(re.search(rf"\b{name} +(0\.\d+)", printed)[1]) for name in ("a0", "b0")]
     assert means == pytest.approx(fits["hierarchical"].summary()["mean"][:2].tolist(), abs=0.004)
+
+
+def test_a_users_program_is_not_miscompiled_and_may_hold_tuples(tmp_path):
+    (tmp_path / "mine.stan").write_text("""
+    data { matrix[2, 2] W; matrix[2, 2] M; }
+    parameters { tuple(real, vector[2]) pair; }
+    transformed parameters { matrix[2, 2] product = W * log(M); }
+    model { pair.1 ~ std_normal(); pair.2 ~ normal([5, 9], 1); }
+    generated quantities {
+      complex z = to_complex(pair.1, 3);
+      array[3] tuple(real, real) several = {(1.0, 2.0), (3.0, 4.0), (5.0, pair.2[2])};
+    }""")
+    data = {"W": np.array([[1.0, 2], [3, 4]]), "M": np.array([[2.0, 3], [5, 7]])}
+    result = igm.run_stan(tmp_path / "mine.stan", data, seed=1)
+    assert result.draws["product"][0, 0] == pytest.approx(data["W"] @ np.log(data["M"]))
+    expected = {"pair.1": 0, "pair.2[1]": 5, "pair.2[2]": 9, "z.real": 0, "several.2[3]": 9}
+    assert result.summary()["mean"].to_dict() == pytest.approx(expected, abs=0.1)
+    assert result.to_arviz().posterior["pair.2"].shape == (4, 1000, 2)
+    assert len(igm.run_stan(tmp_path / "mine.stan", data, monitor=("pair",), seed=1).summary()) == 3

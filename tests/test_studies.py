@@ -93,7 +93,7 @@ def test_calibration_needs_the_samplers_own_ranks():
 
 
 def test_options_that_a_study_cannot_honour_are_refused(tmp_path):
-    with pytest.raises(igm.InputError, match="need the hierarchical"):
+    with pytest.raises(igm.InputError, match="without the hierarchical"):
         igm.calibration_study("bayes", true_sigma_scale=0.2)
     with pytest.raises(igm.InputError, match="must wait"):
         igm.recovery_study(folder=tmp_path, executor=igm.Slurm(wait=False))

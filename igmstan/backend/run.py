@@ -1,6 +1,6 @@
 """Runs a built program and reads its output into arrays."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from igmstan.cpus import available_cpus
 from igmstan.progress import progress_bar
 
 _PROGRESS_EVERY = 100
+_DEFAULT_WINDOWS = 150
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Sampling:
     thin: int
     target_accept: float
     metric: str
+    max_depth: int = 10
 
 
 def sample(
@@ -40,7 +42,8 @@ def sample(
     iterations = settings.draws * settings.thin
     method = (
         f"sample num_warmup={settings.warmup} num_samples={iterations} thin={settings.thin} "
-        f"adapt delta={settings.target_accept} algorithm=hmc metric={settings.metric}_e"
+        f"adapt delta={settings.target_accept} {_windows(settings.warmup)} "
+        f"algorithm=hmc engine=nuts max_depth={settings.max_depth} metric={settings.metric}_e"
     )
     total = settings.chains * (settings.warmup + iterations)
     with workspace("run the chains") as space, progress_bar("Sampling", total) as advance:
@@ -62,6 +65,14 @@ def sample(
 
         chains = space.map(chain, range(1, settings.chains + 1), available_cpus())
     return {name: np.stack([draws[name] for draws in chains]) for name in chains[0]}
+
+
+def _windows(warmup: int) -> str:
+    """Stan says that it shrinks its windows to fit a short warm-up, but then never ends one."""
+    if warmup >= _DEFAULT_WINDOWS:
+        return ""
+    third = warmup // 3
+    return f"init_buffer={third} window={third} term_buffer={warmup - 2 * third}"
 
 
 def evaluate(data: Mapping[str, object]) -> Floats:
@@ -118,4 +129,16 @@ def _read(lines: list[str], draws: int, variables: Collection[str] | None) -> di
         if variables is None or name.endswith("__") or name.partition(".")[0] in variables
     ]
     layout = stanio.parse_header(",".join(names[column] for column in wanted))
-    return dict(stanio.stan_variables(layout, _rows(lines, draws, wanted)))
+    values = stanio.stan_variables(layout, _rows(lines, draws, wanted), object=False)
+    return dict(part for name, value in values.items() for part in _real_parts(name, value))
+
+
+def _real_parts(name: str, values: np.ndarray) -> Iterator[tuple[str, Floats]]:
+    """A tuple's slots as name.1 and so on, and a complex number as name.real and name.imag."""
+    if values.dtype.names:
+        for slot in values.dtype.names:
+            yield from _real_parts(f"{name}.{slot}", values[slot])
+    elif values.dtype.kind == "c":
+        yield from ((f"{name}.real", values.real), (f"{name}.imag", values.imag))
+    else:
+        yield name, values

@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from igmstan.errors import InputError, RowError
+from igmstan.arrays import Ints
+from igmstan.errors import InputError, RowError, UnusedOptionError
+from igmstan.options import unused_options_allowed
 from igmstan.parameters import CARDS
+from igmstan.participants import Participants
 from igmstan.progress import announce
 from igmstan.reading.cells import clean_text
 from igmstan.reading.headers import PATTERNS
-from igmstan.reading.layouts import Reading, layout_of, read_layout
+from igmstan.reading.layouts import Reading, read_layout
 from igmstan.reading.numbers import parse_number
 from igmstan.reading.read import open_source, read_selections
 from igmstan.reading.sheet import Sheet
@@ -28,19 +31,44 @@ _NUMBERS, _TEXTS = "column:", "text:"
 
 @dataclass(frozen=True)
 class DataSets:
-    """Data sets as two flat tables.
+    """Data sets as flat tables.
 
     Attributes:
         index: a row for each: `dataset`, its `start` and `stop` in `rows`, and any `problem`.
         rows: a row for each condition.
+        answers: where people are named, how many `times` each `person` gave each `pattern`, in
+            order of the condition's `row`.
     """
 
     index: pd.DataFrame
     rows: pd.DataFrame
+    answers: pd.DataFrame = field(default_factory=lambda: _answers([], np.empty(0, np.int64)))
+
+    def participants(self, start: int, stop: int) -> Participants | None:
+        """Who answered in a run of `rows`, which are numbered from 0."""
+        first, last = np.searchsorted(self.answers["row"], [start, stop])
+        if first == last:
+            return None
+        part = self.answers.iloc[first:last]
+        person, names = pd.factorize(part["person"])
+        row, pattern, times = (part[name].to_numpy() for name in ("row", "pattern", "times"))
+        return Participants.of(row - start, person, pattern, times, names.tolist())
+
+    def moderator_kinds(self, moderators: Sequence[str], factors: Sequence[str]) -> set[str]:
+        """Whether some data set has a "factor" among these, and whether some has a "numeric"."""
+        stored, kinds = {str(name).casefold() for name in self.rows}, set()
+        for name in moderators:
+            numeric = name not in factors and f"{_NUMBERS}{name}".casefold() in stored
+            if numeric:
+                kinds.add("numeric")
+            if not numeric or f"{_TEXTS}{name}".casefold() in stored:
+                kinds.add("factor")
+        return kinds
 
     def selections(self, number: int) -> Selections:
         """One data set."""
-        rows = self.rows.iloc[self.index["start"].iloc[number] : self.index["stop"].iloc[number]]
+        start, stop = self.index["start"].iloc[number], self.index["stop"].iloc[number]
+        rows = self.rows.iloc[start:stop]
         others = (
             rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})")
             .dropna(axis=1, how="all")
@@ -54,7 +82,13 @@ class DataSets:
             others.rename(columns=lambda name: name.partition(":")[2]),
             patterns.to_numpy(np.int64) if patterns.size else None,
             "patterns" if patterns.size else "counts",
+            participants=self.participants(start, stop),
         )
+
+
+def is_folder(source: Source) -> bool:
+    """Whether each data set has a file of its own."""
+    return isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
 
 
 def read_datasets(
@@ -62,11 +96,9 @@ def read_datasets(
 ) -> DataSets:
     """`needed` are columns that the fits will use, and `reading` goes to `read_selections`."""
     if isinstance(source, Selections):
-        if reading:
-            raise InputError("These data are already read, so leave `reading` out.")
         names = np.array([*map(clean_text, source.column(column))], dtype=object)
         return _assemble(list(dict.fromkeys(names)), [(source, names)], {}, needed)
-    if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
+    if not isinstance(source, pd.DataFrame) and is_folder(source):
         return _from_folder(Path(source).expanduser(), needed, reading)
 
     sheet, how = open_source(source, moderators=needed, **reading)
@@ -79,9 +111,7 @@ def read_datasets(
     numbered = replace(ids, original=pd.Series(number))
     sheet = replace(sheet, columns=[numbered if c is ids else c for c in sheet.columns])
     by = None if how.by is None else [*how.by, ids.name]
-    how = replace(
-        how, layout=layout_of(sheet, how), by=by, apart=[*how.apart, ids.name], within=ids.name
-    )
+    how = replace(how, by=by, apart=[*how.apart, ids.name], within=ids.name)
     problems: dict[str, str] = {}
     parts = []
     for part in _readable_parts(sheet, how, number, names, problems):
@@ -122,13 +152,21 @@ def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]
         raise InputError(f"{folder} holds no file that ends in {', '.join(_DATA_FILES)}.")
     if skipped := [path.name for path in visible if path not in set(files)]:
         announce(f"skipped {len(skipped)} that are not data files, such as {skipped[0]!r}.")
-    parts, problems = [], {}
+    parts, problems, unused = [], {}, []
     for path in files:
         try:
-            data = read_selections(path, moderators=needed, **reading)
+            try:
+                data = read_selections(path, moderators=needed, **reading)
+            except UnusedOptionError as error:
+                # An option for text files may serve a folder that holds workbooks too.
+                unused.append(error)
+                with unused_options_allowed():
+                    data = read_selections(path, moderators=needed, **reading)
             parts.append((data, np.full(len(data), path.name, dtype=object)))
         except InputError as error:
             problems[path.name] = str(error).replace(str(path), path.name)
+    if len(unused) == len(files) and len({error.option for error in unused}) == 1:
+        raise unused[0]
     _announce_notes(parts)
     return _assemble([path.name for path in files], parts, problems, needed)
 
@@ -154,14 +192,29 @@ def _assemble(
         {"dataset": names, "start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)}
     )
     index["problem"] = [problems.get(name, "") for name in names]
-    return DataSets(index, rows.iloc[np.argsort(owner, kind="stable")].reset_index(drop=True))
+    order = np.argsort(owner, kind="stable")
+    answers = _answers([data for data, _ in parts], np.argsort(order))
+    return DataSets(index, rows.iloc[order].reset_index(drop=True), answers)
+
+
+def _answers(parts: list[Selections], place: Ints) -> pd.DataFrame:
+    """`place` has the row that each condition of the parts ends up in."""
+    kinds = {"row": "int64", "person": "string", "pattern": "int64", "times": "int64"}
+    tables, start = [pd.DataFrame(columns=list(kinds)).astype(kinds)], 0
+    for data in parts:
+        if who := data.participants:
+            condition, person, pattern, times = who.canonical().T
+            columns = [place[start + condition], np.sort(who.names)[person], pattern, times]
+            tables.append(pd.DataFrame(dict(zip(kinds, columns, strict=True))).astype(kinds))
+        start += len(data)
+    return pd.concat(tables).sort_values("row", kind="stable").reset_index(drop=True)
 
 
 def _flat(data: Selections, needed: Sequence[str]) -> pd.DataFrame:
     wanted = {name.casefold() for name in needed}
     others = data.columns[[name for name in data.columns if str(name).casefold() in wanted]]
     names = [(_NUMBERS if v.dtype.kind in "iuf" else _TEXTS) + str(k) for k, v in others.items()]
-    tables = [replace(data, columns=others.set_axis(names, axis=1)).to_frame()]
+    tables = [replace(data, columns=others.set_axis(names, axis=1), participants=None).to_frame()]
     if data.patterns is not None:
         tables.append(pd.DataFrame(data.patterns, columns=list(PATTERNS)))
     return pd.concat(tables, axis=1)

@@ -1,14 +1,17 @@
 """A batch's folder. Every file in it appears whole or not at all, so it needs no lock.
 
-plan/settings.json, plan/index.parquet, plan/rows.parquet    written once
+plan/settings.json, and index, rows and answers as plan/*.parquet    written once
 results/<piece>.parquet    a row for each data set of one piece of the work
 fits/<data set's number>.nc    if the full fits are saved
+
+Each file holds a checksum. In a folder of format 1, only those that were added later do.
 """
 
 import json
 import os
 import shutil
 import uuid
+from collections.abc import Container
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,11 +21,14 @@ import numpy as np
 import pandas as pd
 
 from igmstan.batch.datasets import DataSets
-from igmstan.errors import BackendError, InputError
+from igmstan.checksums import BLANK, is_intact, with_checksum
+from igmstan.errors import BackendError, DamageError, InputError
 from igmstan.seeds import resolve_seed
 from igmstan.writing import written_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What a plan that lacks an option means by it: the behaviour before the option existed.
+_OLD_VALUES = {"design_effect": 1.0}
 
 
 @dataclass(frozen=True)
@@ -48,15 +54,20 @@ class Settings:
 
 @dataclass(frozen=True)
 class Folder:
-    """`identity` tells this plan from any that stood at the same path before."""
+    """`identity` tells this plan from any that stood at the same path before.
+
+    `implied` are the options that the plan is too old to name.
+    """
 
     path: Path
     settings: Settings
     identity: str
+    format: int
+    implied: dict[str, Any]
 
     @property
     def data(self) -> DataSets:
-        return _stored_data(self.path, self.identity)
+        return _stored_data(self.path, self.identity, self.format)
 
     def result(self, piece: int) -> Path:
         return self.path / "results" / f"{piece:07d}.parquet"
@@ -66,30 +77,57 @@ class Folder:
         return sorted(int(name) for name in names if name.isdigit())
 
     def write_result(self, piece: int, table: pd.DataFrame) -> None:
-        _write(self.result(piece), table.to_parquet(index=False))
+        _write(self.result(piece), _as_parquet(table))
 
     def read_result(self, piece: int, columns: list[str] | None = None) -> pd.DataFrame:
-        try:
-            return pd.read_parquet(self.result(piece), columns=columns)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"{self.result(piece)} is damaged ({error}). Delete it and run the batch again."
-            ) from error
+        return _read_parquet(self.result(piece), self.format, columns)
+
+    def read_results(
+        self, pieces: Container[int], columns: list[str] | None = None
+    ) -> tuple[dict[int, pd.DataFrame], list[int]]:
+        """The tables of those `pieces` that are done, and the pieces whose files are damaged."""
+        tables, damaged = {}, []
+        for piece in filter(pieces.__contains__, self.finished_pieces()):
+            try:
+                tables[piece] = self.read_result(piece, columns)
+            except DamageError:
+                damaged.append(piece)
+        return tables, damaged
+
+    def saved_fit(self, number: int) -> Path:
+        return self.path / "fits" / f"{number + 1:07d}.nc"
+
+    def is_damaged(self, path: Path) -> bool:
+        """Whether one of the folder's files is there, but not as it was written."""
+        return path.exists() and _fails_checksum(_read(path), self.format)
 
 
 def open_folder(path: str | os.PathLike[str]) -> Folder:
     """An existing batch."""
     root = Path(path).expanduser().resolve()
     try:
-        stored = json.loads((root / "plan" / "settings.json").read_text("utf-8"))
+        content = (root / "plan" / "settings.json").read_bytes()
+        stored = json.loads(content)
         if stored["format"] > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format {stored['format']}, and this igmstan reads up to "
                 f"{FORMAT_VERSION}. Upgrade igmstan."
             )
-        return Folder(root, Settings(**stored["settings"]), stored["identity"])
-    except (OSError, KeyError, TypeError, json.JSONDecodeError) as error:
+        if _fails_checksum(content, stored["format"]):
+            raise _damage(root / "plan" / "settings.json")
+        settings = Settings(**stored["settings"])
+        implied = {name: v for name, v in _OLD_VALUES.items() if name not in settings.options}
+        settings = replace(settings, options=settings.options | implied)
+        return Folder(root, settings, stored["identity"], stored["format"], implied)
+    except (UnicodeError, json.JSONDecodeError) as error:
+        raise _damage(root / "plan" / "settings.json") from error
+    except (OSError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a batch folder ({error}).") from error
+
+
+def existing_folder(path: str | os.PathLike[str]) -> Folder | None:
+    """The batch that is at `path`, if there is one."""
+    return open_folder(path) if (Path(path).expanduser() / "plan").exists() else None
 
 
 def create_or_resume(path: str | os.PathLike[str], settings: Settings, data: DataSets) -> Folder:
@@ -113,10 +151,11 @@ def _create(root: Path, settings: Settings, data: DataSets) -> None:
     draft = root / f"partial-{identity}"
     chosen = asdict(replace(settings, seed=resolve_seed(settings.seed)))
     try:
-        text = json.dumps({"format": FORMAT_VERSION, "identity": identity, "settings": chosen})
+        plan = {"format": FORMAT_VERSION, "identity": identity, "settings": chosen}
+        text = json.dumps(plan | {"checksum": BLANK.decode()})
         _write(draft / "settings.json", text.encode())
-        _write(draft / "index.parquet", data.index.to_parquet(index=False))
-        _write(draft / "rows.parquet", data.rows.to_parquet(index=False))
+        for name, table in vars(data).items():
+            _write(draft / f"{name}.parquet", _as_parquet(table))
         draft.rename(root / "plan")
     except OSError:
         # Another run was first, and its plan stands.
@@ -127,9 +166,10 @@ def _create(root: Path, settings: Settings, data: DataSets) -> None:
 
 
 def _write(path: Path, content: bytes) -> None:
+    """`content` has a blank for its checksum."""
     try:
         with written_atomically(path) as partial:
-            partial.write_bytes(content)
+            partial.write_bytes(with_checksum(content))
     except OSError as error:
         raise BackendError(
             f"Cannot write {path}: {error.strerror}. Finished work is kept: mend that, and run the "
@@ -137,11 +177,51 @@ def _write(path: Path, content: bytes) -> None:
         ) from error
 
 
+def _as_parquet(table: pd.DataFrame) -> bytes:
+    """With room for the checksum."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    columns, content = pa.Table.from_pandas(table, preserve_index=False), pa.BufferOutputStream()
+    metadata = {**columns.schema.metadata, b"checksum": BLANK}
+    pq.write_table(columns.replace_schema_metadata(metadata), content)
+    return bytes(content.getvalue())
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError as error:
+        raise _damage(path) from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _fails_checksum(content: bytes, version: int) -> bool:
+    intact = is_intact(content)
+    return intact is False or (intact is None and version > 1)
+
+
+def _damage(path: Path) -> DamageError:
+    return DamageError(f"{path} is damaged. Restore it from a copy, or start in a new folder.")
+
+
+def _read_parquet(path: Path, version: int, columns: list[str] | None = None) -> pd.DataFrame:
+    from pyarrow.fs import LocalFileSystem
+
+    if _fails_checksum(_read(path), version):
+        raise _damage(path)
+    try:
+        # Through a Python file object, Arrow's threads can abort the interpreter as it exits.
+        return pd.read_parquet(path, columns=columns, filesystem=LocalFileSystem())
+    except (OSError, ValueError) as error:
+        raise _damage(path) from error
+
+
 @lru_cache(maxsize=1)
-def _stored_data(root: Path, identity: str) -> DataSets:
-    return DataSets(
-        *(pd.read_parquet(root / "plan" / f"{name}.parquet") for name in ("index", "rows"))
-    )
+def _stored_data(root: Path, identity: str, version: int) -> DataSets:
+    names = ["index", "rows", *["answers"] * (version > 1)]
+    return DataSets(*(_read_parquet(root / "plan" / f"{name}.parquet", version) for name in names))
 
 
 def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | None:
@@ -157,9 +237,8 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
     was = flat(folder.settings)
     now = flat(replace(settings, seed=folder.settings.seed) if settings.seed is None else settings)
     for name in was | now:
-        # An option that a later release added is absent from an older plan.
-        if name in was and was[name] != now.get(name):
-            return f"{name} was {was[name]!r} and is now {now.get(name)!r}"
+        if was.get(name) != now.get(name):
+            return f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"
 
     stored, names = folder.data, data.index["dataset"]
     if (row := _first_change(stored.index[["dataset"]], data.index[["dataset"]])) is not None:
@@ -167,6 +246,10 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
     number = _first_change(stored.index[["stop"]], data.index[["stop"]])
     if number is None and (row := _first_change(stored.rows, data.rows)) is not None:
         number = int(np.searchsorted(data.index["stop"], row, side="right"))
+    # Format 1 did not keep who answered.
+    changed = pd.concat([stored.answers, data.answers]).drop_duplicates(keep=False)
+    if number is None and folder.format > 1 and len(changed):
+        number = int(np.searchsorted(data.index["stop"], changed["row"].min(), side="right"))
     return None if number is None else f"the data of {names[number]!r} have changed"
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from igmstan.batch.folder import Folder, open_folder
-from igmstan.errors import InputError
+from igmstan.errors import DamageError, InputError
 from igmstan.formatting import count_of
+from igmstan.options import check_ending
+from igmstan.progress import announce
 from igmstan.writing import write_file
 
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
@@ -30,6 +33,7 @@ class Status:
     Attributes:
         outcomes: how many data sets ended "ok", "unconverged", "bad", "failed" or "timeout".
         missing: how many have no result yet.
+        damaged: result files that are not as they were written. Their data sets count as missing.
         job: Slurm's job number, if this call submitted one.
     """
 
@@ -38,6 +42,7 @@ class Status:
     outcomes: dict[str, int]
     missing: int
     seed: int | None
+    damaged: tuple[Path, ...] = ()
     job: str | None = None
 
     @property
@@ -49,17 +54,23 @@ class Status:
         outcomes = "".join(f", {size:,} {name}" for name, size in sorted(self.outcomes.items()))
         job = f" (Slurm job {self.job})" if self.job else ""
         done = f"{self.datasets - self.missing:,} of {count_of(self.datasets, 'data set')} done"
-        return f"{done}{outcomes}; {self.missing:,} to go{job}. Seed {self.seed}."
+        damage = f" {_damage_text(self.damaged)}" if self.damaged else ""
+        return f"{done}{outcomes}; {self.missing:,} to go{job}. Seed {self.seed}.{damage}"
+
+
+def _damage_text(files: Sequence[Path]) -> str:
+    names = ", ".join(map(str, files[:5])) + (f" and {len(files) - 5:,} more" if files[5:] else "")
+    return f"Damaged: {names}. Run the batch again to fit those data sets anew."
 
 
 def batch_status(folder: str | os.PathLike[str]) -> Status:
     """How far a batch has come. It may be running."""
     batch = open_folder(folder)
-    outcomes: Counter[str] = Counter()
-    for piece in batch.finished_pieces():
-        outcomes.update(batch.read_result(piece, ["status"])["status"].tolist())
-    total = batch.settings.datasets
-    return Status(batch.path, total, dict(outcomes), total - outcomes.total(), batch.settings.seed)
+    tables, damaged = batch.read_results(range(batch.settings.pieces), ["status"])
+    outcomes = Counter(status for table in tables.values() for status in table["status"].tolist())
+    total, files = batch.settings.datasets, tuple(map(batch.result, damaged))
+    missing = total - outcomes.total()
+    return Status(batch.path, total, dict(outcomes), missing, batch.settings.seed, files)
 
 
 def collect_batch(
@@ -75,8 +86,13 @@ def collect_batch(
     if path is not None:
         check_table_path(path)
     batch = open_folder(folder)
-    finished = batch.finished_pieces()
-    missing = _missing_rows(batch, finished)
+    tables, damaged = batch.read_results(range(batch.settings.pieces))
+    if damaged:
+        text = _damage_text([*map(batch.result, damaged)])
+        if not partial:
+            raise DamageError(text)
+        announce(text)
+    missing = _missing_rows(batch, list(tables))
     if len(missing) and not partial:
         names = ", ".join(map(repr, missing["dataset"][:5]))
         raise InputError(
@@ -84,8 +100,11 @@ def collect_batch(
             f"are missing ({names}{', …' if len(missing) > 5 else ''}). Run it again to finish it, "
             "or give the option `partial`."
         )
-    parts = [batch.read_result(p).set_axis(batch.settings.numbers(p)) for p in finished]
+    parts = [part.set_axis(batch.settings.numbers(piece)) for piece, part in tables.items()]
     table = pd.concat([*parts, missing] if len(missing) else parts).sort_index()
+    if "design_effect" in batch.implied:
+        fitted = table["status"].isin(["ok", "unconverged"])
+        table["design_effect"] = np.where(fitted, batch.implied["design_effect"], np.nan)
     first = ["dataset", "status"]
     last = [
         name for name in ("conditions", "seed", "igmstan", "reason", "warnings") if name in table
@@ -105,8 +124,7 @@ def _missing_rows(batch: Folder, finished: list[int]) -> pd.DataFrame:
 
 def check_table_path(path: str | os.PathLike[str]) -> None:
     """Refuse an ending that we do not write."""
-    if Path(path).suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{path} must end in .csv or .parquet.")
+    check_ending(path, (".csv", ".parquet"))
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -120,4 +138,5 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
     texts = [name for name in table if table[name].dtype.kind not in "iufb" and name != "igmstan"]
     safe = table.assign(**{str(name): table[name].map(as_text) for name in texts})
-    write_file(path, safe.to_csv(index=False).encode("utf-8-sig"))
+    # A cell is quoted for the characters that end a line, so both must be among them.
+    write_file(path, safe.to_csv(index=False, lineterminator="\r\n").encode("utf-8-sig"))

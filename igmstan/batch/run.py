@@ -10,7 +10,7 @@ from typing import Any
 
 from igmstan.backend.build import build, prebuilt_only
 from igmstan.backend.programs import EVALUATE, HIERARCHICAL, POOLED
-from igmstan.batch.datasets import Source, read_datasets
+from igmstan.batch.datasets import Source, is_folder, read_datasets
 from igmstan.batch.executors import (
     Slurm,
     check_slurm,
@@ -18,16 +18,17 @@ from igmstan.batch.executors import (
     run_on_executor,
     run_on_slurm,
 )
-from igmstan.batch.folder import Folder, create_or_resume
+from igmstan.batch.folder import Folder, create_or_resume, existing_folder
 from igmstan.batch.results import Status, batch_status
-from igmstan.batch.settings import checked_options, make_settings
+from igmstan.batch.settings import checked_options, make_settings, refuse_unused_by_estimator
 from igmstan.batch.worker import run_pieces
 from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
 from igmstan.hierarchy.population import POPULATION
-from igmstan.options import check_number, check_whole
+from igmstan.options import check_number, check_whole, refuse_unused, unused_options_allowed
 from igmstan.parameters import PARAMETERS
-from igmstan.progress import progress_bar
+from igmstan.progress import announce, progress_bar
+from igmstan.selections import Selections
 from igmstan.table import table_for
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
@@ -74,23 +75,38 @@ def run_batch(
         workers = check_whole("workers", workers, 1, 4096)
     if time_limit is not None:
         time_limit = check_number("time_limit", time_limit, 0.001, 1e9, 600)
-    if executor is not None and (workers or not isinstance(executor, Executor | Slurm)):
-        raise InputError(
-            "executor must be a Slurm or a concurrent.futures.Executor, without workers."
-        )
+    if executor is not None:
+        refuse_unused(run_batch, "beside an executor", workers=workers)
+        if not isinstance(executor, Executor | Slurm):
+            raise InputError("executor must be a Slurm or a concurrent.futures.Executor.")
     if isinstance(executor, Slurm):
         check_slurm()
 
+    earlier = existing_folder(folder)
+    if earlier:
+        chosen |= {name: old for name, old in earlier.implied.items() if name not in options}
     truths = POPULATION if estimator == "hierarchical" else PARAMETERS
     needed = [*chosen.get("moderators", []), *(f"true_{name}" for name in truths if ranks)]
-    data = read_datasets(source, dataset_column, needed, reading or {})
-    settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
+    # A plan of format 1 may hold options that have no effect, and must be given them to resume.
+    with unused_options_allowed() if earlier and earlier.format == 1 else nullcontext():
+        if is_folder(source):
+            refuse_unused(run_batch, "on a folder of files", dataset_column=dataset_column)
+        if isinstance(source, Selections):
+            refuse_unused(run_batch, "on data that are already read", reading=reading or None)
+            if not any(f"true_{name}" in source.columns for name in truths):
+                refuse_unused(run_batch, "without a column such as `true_a`", ranks=ranks)
+        if estimator == "mle":
+            refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
+        if estimator == "mle" or chosen.get("method") == "exact":
+            refuse_unused(run_batch, "where no chains are run", time_limit=time_limit)
+        data = read_datasets(source, dataset_column, needed, reading or {})
+        settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
+        refuse_unused_by_estimator(settings, data)
     batch = create_or_resume(folder, settings, data)
     del data
 
     mine = range(first, batch.settings.pieces, step)
-    if retry:
-        _forget_failures(batch, mine)
+    _forget_unusable(batch, mine, retry)
     pieces = sorted(set(mine) - set(batch.finished_pieces()))
     job = None
     if pieces:
@@ -107,10 +123,18 @@ def _parse_shard(shard: str | None) -> tuple[int, int]:
     return int(found[1]) - 1, int(found[2])
 
 
-def _forget_failures(batch: Folder, mine: range) -> None:
-    for piece in filter(mine.__contains__, batch.finished_pieces()):
-        if batch.read_result(piece, ["status"])["status"].isin(["failed", "timeout"]).any():
+def _forget_unusable(batch: Folder, mine: range, retry: bool) -> None:
+    """Delete the results that are damaged, and on request those that failed, so they are redone."""
+    tables, damaged = batch.read_results(mine, ["status"])
+    files = {piece: batch.result(piece) for piece in damaged}
+    for piece, table in tables.items():
+        if batch.settings.save_fits and batch.is_damaged(batch.saved_fit(piece)):
+            files[piece] = batch.saved_fit(piece)
+        elif retry and table["status"].isin(["failed", "timeout"]).any():
             batch.result(piece).unlink(missing_ok=True)
+    for piece, path in files.items():
+        announce(f"{path} is damaged, so its data sets are fitted again.")
+        batch.result(piece).unlink(missing_ok=True)
 
 
 def _prepare(batch: Folder) -> None:

@@ -6,13 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from igmstan.batch.datasets import DataSets
 from igmstan.batch.folder import Settings
+from igmstan.estimators.bayes import fit_bayes, refuse_chain_options
 from igmstan.estimators.choice import options_of
-from igmstan.estimators.hierarchical import check_sigma_scale
+from igmstan.estimators.hierarchical import check_sigma_scale, refuse_unused_scales
 from igmstan.estimators.mle import check_interval_options
 from igmstan.hierarchy.design import check_design_options
 from igmstan.mcmc import Request
-from igmstan.options import check_choice, check_epsilon, check_level
+from igmstan.options import (
+    check_choice,
+    check_design_effect,
+    check_epsilon,
+    check_level,
+    refuse_unused,
+)
 from igmstan.priors import BetaPrior, resolve_prior
 from igmstan.reading.read import column_names
 from igmstan.seeds import resolve_seed
@@ -27,6 +35,7 @@ def checked_options(estimator: str, given: Mapping[str, Any]) -> dict[str, Any]:
     del options["seed"]
     check_epsilon(options["epsilon"])
     check_level(options["level"])
+    check_design_effect(options["design_effect"])
     if estimator == "mle":
         check_interval_options(
             options["interval"], options["bootstrap"], options["grid_resolution"]
@@ -60,6 +69,21 @@ def make_settings(
     size = _VECTORISED_PIECE if vectorised else 1
     seed = None if seed is None else resolve_seed(seed)
     return Settings(estimator, options, bool(save_fits), ranks, size, datasets, seed)
+
+
+def refuse_unused_by_estimator(settings: Settings, data: DataSets) -> None:
+    """Refuse the estimator's options that no data set of this batch would use."""
+    options = settings.options
+    if options.get("method") == "exact":
+        refuse_chain_options(options["warmup"], options["thin"], options["target_accept"])
+        if settings.piece_size > 1:
+            sizes = {name: options[name] for name in ("chains", "draws")}
+            refuse_unused(fit_bayes, "in a batch that keeps no draws", **sizes)
+    if settings.estimator == "hierarchical":
+        kinds = data.moderator_kinds(options["moderators"], options["factors"])
+        refuse_unused_scales(
+            kinds, options["moderated"], options["factor_scale"], options["numeric_scale"]
+        )
 
 
 def estimator_arguments(settings: Settings) -> dict[str, Any]:

@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from igmstan.arrays import Floats
 from igmstan.backend.build import prebuilt_only
 from igmstan.backend.processes import time_limit
+from igmstan.batch.datasets import DataSets
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.batch.settings import estimator_arguments
 from igmstan.cpus import cpu_limit
+from igmstan.dependence import each_effect
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.choice import estimator_named
 from igmstan.estimators.many import many_maxima, many_posteriors
 from igmstan.fits.fit import Fit, current_versions
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.flags import MISFIT_LEVEL
+from igmstan.options import unused_options_allowed
 from igmstan.parameters import CARDS
 from igmstan.priors import resolve_prior
 from igmstan.progress import no_progress_bars
+from igmstan.reading.headers import PATTERNS
 from igmstan.selections import MAX_N
 from igmstan.warn import warnings_kept_in_fits
 
@@ -101,7 +106,8 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
     first = index["start"].iloc[0]
     rows = folder.data.rows.iloc[first : index["stop"].iloc[-1]][["n", *CARDS]].to_numpy(np.int64)
     totals = np.add.reduceat(rows, index["start"].to_numpy() - first)
-    index, totals = index[totals[:, 0] <= MAX_N], totals[totals[:, 0] <= MAX_N]
+    effects, fits = _design_effects(folder.data, index, options), totals[:, 0] <= MAX_N
+    index, effects, totals = index[fits], effects[fits], totals[fits] / effects[fits, None]
     if index.empty:
         return pd.DataFrame()
     data, level = (totals[:, 1:], totals[:, 0], options["epsilon"]), options["level"]
@@ -124,13 +130,29 @@ def _fit_together(folder: Folder, numbers: pd.Index) -> pd.DataFrame:
     texts = pd.Series("", table.index)
     for text, raised in flags.items():
         texts += np.where(raised, text, "")
-    return table.assign(warnings=texts.str.strip())
+    return table.assign(design_effect=effects, warnings=texts.str.strip())
+
+
+def _design_effects(data: DataSets, index: pd.DataFrame, options: dict[str, Any]) -> Floats:
+    """Of each data set in `index`, with its conditions pooled."""
+    first, last = index["start"].iloc[0], index["stop"].iloc[-1]
+    patterns = data.rows.iloc[first:last].filter(PATTERNS).fillna(0).to_numpy(np.int64)
+    if options["design_effect"] is not None or not patterns.size:
+        return np.full(len(index), float(options["design_effect"] or 1))
+    patterns = np.add.reduceat(patterns, index["start"].to_numpy() - first)
+    who, owner = (
+        data.participants(first, last),
+        np.repeat(range(len(index)), index["stop"] - index["start"]),
+    )
+    effects = each_effect(patterns, who and who.merged(owner), options["epsilon"])
+    # A folder may hold files of card counts beside files of patterns.
+    return np.where(patterns.any(axis=1), effects, 1)
 
 
 def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> dict[str, Any]:
     settings = folder.settings
     try:
-        with time_limit(seconds), warnings_kept_in_fits():
+        with time_limit(seconds), warnings_kept_in_fits(), unused_options_allowed():
             data = folder.data.selections(number)
             fit = estimator_named(settings.estimator)(
                 data, seed=seed, **estimator_arguments(settings)
@@ -146,8 +168,8 @@ def _fit_one(folder: Folder, number: int, seed: int, seconds: float | None) -> d
             if (truth := data.columns.get(f"true_{name}")) is not None:
                 row[f"{name}_rank"] = (spaced[name] < truth[0]).sum()
     if settings.save_fits:
-        row["file"] = f"fits/{number + 1:07d}.nc"
-        fit.save(folder.path / row["file"])
+        fit.save(path := folder.saved_fit(number))
+        row["file"] = path.relative_to(folder.path).as_posix()
     return row
 
 
@@ -163,7 +185,7 @@ def _row_of(fit: Fit) -> dict[str, Any]:
             k: getattr(checks, k)
             for k in ("divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
         }
-        row |= {"method": fit.settings.get("method", "nuts"), "estimate": fit.settings["estimate"]}
+        row |= {"method": fit.method, "estimate": fit.settings["estimate"]}
         if not checks.converged:
             row |= {"status": "unconverged", "reason": fit.warnings[0]}
     return row | {"warnings": " ".join([*fit.warnings, *fit.notes])}

@@ -1,6 +1,6 @@
 """The model assumes that a person chooses each card independently of the others. Do they?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -14,6 +14,7 @@ from igmstan.inputs import Data, as_selections
 from igmstan.options import check_whole
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.seeds import random_stream, resolve_seed
+from igmstan.selections import Selections, make_selections
 
 CANNOT_BE_TESTED = (
     "The model assumes that cards are chosen independently. Card counts alone cannot test that: "
@@ -33,6 +34,7 @@ class Independence:
         conditions: the same for each condition.
         pairs: for each pair of cards, G², its p-value times six, and the Mantel–Haenszel odds
             ratio, which is above 1 if the two cards go together.
+        one_trial_each: whether people answered several times, so that one trial of each was drawn.
     """
 
     g_squared: float
@@ -41,11 +43,12 @@ class Independence:
     conditions: pd.DataFrame
     pairs: pd.DataFrame
     seed: int
+    one_trial_each: bool = False
 
     def __repr__(self) -> str:
         test = (
             f"G2 = {self.g_squared:.1f} on {self.df:,} df, {format_p(self.p_value)} by permutation"
-        )
+        ) + ", on one random trial of each person" * self.one_trial_each
         if self.p_value >= 0.05:
             return f"No dependence between the choices of cards was detected ({test})."
         at_fault = self.pairs[self.pairs["p_value"] < 0.05].sort_values(
@@ -69,7 +72,10 @@ def independence_test(
     if selections.patterns is None:
         raise InputError(CANNOT_BE_TESTED)
     permutations, seed = check_whole("permutations", permutations, 200, 10**6), resolve_seed(seed)
-    random = random_stream(seed, "independence", selections.fingerprint)
+    random = random_stream(seed, "independence", selections.counts_key)
+    if repeated := selections.repeated:
+        selections = _one_trial_each(selections, random)
+    assert selections.patterns is not None
 
     # The first row is the data's own, so it counts among those at least as extreme.
     total = np.zeros((permutations + 1, 1 + len(_PAIRS)))
@@ -101,8 +107,21 @@ def independence_test(
     index = pd.Index(selections.distinct_labels, name="condition")
     conditions = pd.DataFrame(rows, index, ["g_squared", "df", "p_value"])
     return Independence(
-        float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed
+        float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed, repeated
     )
+
+
+def _one_trial_each(data: Selections, random: np.random.Generator) -> Selections:
+    """Shuffling needs exchangeable answers, and a person's trials are alike."""
+    assert data.participants is not None
+    condition, person, pattern, times = data.participants.canonical().T
+    order = np.lexsort((random.exponential(1 / times), person))
+    first = order[np.diff(person[order], prepend=-1) > 0]
+    rows, place = np.unique(condition[first], return_inverse=True)
+    patterns = np.bincount(16 * place + pattern[first], minlength=16 * len(rows)).reshape(-1, 16)
+    labels = [data.distinct_labels[row] for row in rows]
+    drawn = make_selections(patterns @ CARDS_IN_PATTERN, patterns.sum(axis=1), labels)
+    return replace(drawn, patterns=patterns)
 
 
 def _shuffled(counts: Ints, n: int, size: int, random: np.random.Generator) -> Ints:

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from igmstan.arrays import Floats
+from igmstan.arrays import Floats, Ints
 from igmstan.checks.independence import CANNOT_BE_TESTED, Independence, independence_test
+from igmstan.estimators.many import many_maxima
 from igmstan.fits.fit import Fit
+from igmstan.fits.mle import MLEFit
 from igmstan.formatting import format_p
 from igmstan.heterogeneity import Heterogeneity, heterogeneity_test
 from igmstan.likelihood import g_squared
 from igmstan.parameters import CARDS
+from igmstan.table import table_for
 
 _ALPHA = 0.05
 
@@ -21,8 +25,9 @@ class Checks:
     """Predictive p-values, and the tests of the model's assumptions.
 
     Attributes:
-        p_value: of G² summed over the conditions.
-        cards: each card's observed and predicted share of all people, with a two-sided p-value.
+        p_value: of G² summed over the conditions. For the maximum likelihood fit of one condition
+            it is the fit's own.
+        cards: each card's observed and predicted share of all trials, with a two-sided p-value.
         conditions: each one's mean G² and p-value, worst first. `adjusted_p_value` compares it
             with the worst of all replicated conditions, which allows for their number.
         heterogeneity: when a fit pooled several conditions.
@@ -43,7 +48,7 @@ class Checks:
     def findings(self) -> list[str]:
         """The results in words."""
         verdict = "does not reproduce" if self.p_value < _ALPHA else "is consistent with"
-        lines = [f"Overall the model {verdict} the counts (predictive {format_p(self.p_value)})."]
+        lines = [f"Overall the model {verdict} the counts ({format_p(self.p_value)})."]
         for card, row in self.cards[self.cards["p_value"] < _ALPHA / len(CARDS)].iterrows():
             lines.append(
                 f"It predicts {row['predicted']:.3f} for {card}, against {row['observed']:.3f} "
@@ -67,10 +72,14 @@ def check_fit(fit: Fit) -> Checks:
     """Compare a fit's replicates with its data, and test the assumptions that the data allow."""
     data = fit.data
     replicated = fit.predictive().values
-    observed = g_squared(data.counts, data.n, fit.log_odds)
-    expected = g_squared(replicated, data.n, fit.log_odds)
+    # A maximum was chosen to suit the data, so each replicate is compared with its own.
+    own_log_odds = _refitted(fit, replicated) if isinstance(fit, MLEFit) else fit.log_odds
+    observed = g_squared(data.counts, data.n, fit.log_odds) / fit.design_effect
+    expected = g_squared(replicated, data.n, own_log_odds) / fit.design_effect
 
     shares, seen = replicated.sum(axis=1) / data.n.sum(), data.counts.sum(axis=0) / data.n.sum()
+    if isinstance(fit, MLEFit):
+        shares += (expit(fit.log_odds) - expit(own_log_odds))[:, 0]
     lower, upper = np.quantile(shares, [0.025, 0.975], axis=0)
     one_sided = np.minimum(_as_large(shares, seen), _as_large(-shares, -seen))
     cards = pd.DataFrame(
@@ -91,14 +100,27 @@ def check_fit(fit: Fit) -> Checks:
         },
         index=pd.Index(data.distinct_labels, name="condition"),
     )
+    p_value = float(_as_large(expected.sum(axis=1), observed.sum(axis=1)))
+    if isinstance(fit, MLEFit) and len(data) == 1:
+        p_value = conditions["p_value"] = conditions["adjusted_p_value"] = fit.best_p_value
+    given = None if fit.design_effect_estimated else fit.design_effect
     pooled = len(data) > 1 and fit.log_odds.shape[1] == 1
     return Checks(
-        p_value=float(_as_large(expected.sum(axis=1), observed.sum(axis=1))),
+        p_value=p_value,
         cards=cards,
         conditions=conditions.sort_values("g_squared", ascending=False),
-        heterogeneity=heterogeneity_test(data) if pooled else None,
+        heterogeneity=heterogeneity_test(data, design_effect=given) if pooled else None,
         independence=None if data.patterns is None else independence_test(data, seed=fit.seed),
     )
+
+
+def _refitted(fit: MLEFit, replicated: Ints) -> Floats:
+    """The log odds at each replicate's maximum, by replicate, a single condition and card."""
+    totals, resolution = replicated.sum(axis=1), fit.settings["grid_resolution"]
+    maxima = many_maxima(
+        totals, np.full(len(totals), fit.data.trials), fit.epsilon, resolution, None
+    )
+    return table_for(fit.epsilon).log_odds(maxima["logit_a"], maxima["logit_c"])[:, None]
 
 
 def _as_large(replicated: Floats, observed: Floats) -> Floats:

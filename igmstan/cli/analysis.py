@@ -23,6 +23,10 @@ def read(given: Given) -> None:
 def fit(given: Given) -> None:
     wanted = take(given, ["json", "conditions", "check", "report", "save"])
     check_outputs(given["file"], wanted.get("report"), wanted.get("save"))
+    if "report" in wanted:
+        from igmstan.report.page import check_report_path
+
+        check_report_path(wanted["report"])
     data = read_file(given, given.get("moderators", ()))
     estimator = given.pop("estimator", "hierarchical" if len(data) > 1 else "bayes")
     if "conditions" in wanted and estimator != "hierarchical":
@@ -37,6 +41,7 @@ def fit(given: Given) -> None:
     if "json" in wanted:
         document = {"estimator": estimator, "parameters": nested(result.summary())}
         document |= {"warnings": list(result.warnings), "notes": [*data.notes, *result.notes]}
+        document |= {"participants": data.people, "trials": data.trials}
         document |= {"seed": result.seed, "settings": result.settings, **result.statistics()}
         if isinstance(result, PosteriorFit):
             document["diagnostics"] = {k: getattr(result.diagnostics, k) for k in _DIAGNOSTICS}
@@ -65,12 +70,14 @@ def compare(given: Given) -> None:
     with warnings.catch_warnings(record=True) as caught:
         differences = igm.group_differences(data, group, seed=seed, **level, **with_prior(given))
         table = igm.compare_groups(data, group, seed=seed, **with_prior(given))
-    texts = list(dict.fromkeys(str(warning.message) for warning in caught))
-    for text in texts:
-        warnings.warn(text, igm.FitWarning, stacklevel=1)
+    kinds = {str(warning.message): warning.category for warning in caught}
+    for text, kind in kinds.items():
+        warnings.warn(text, kind, stacklevel=1)
+    effect = table.attrs["design_effect"]
     if as_json:
         tables = {"hypotheses": nested(table), "differences": nested(differences)}
-        print_json(tables | {"warnings": texts, "notes": list(data.notes), "seed": seed})
+        remarks = {"warnings": list(kinds), "notes": list(data.notes)}
+        print_json(tables | remarks | {"design_effect": effect, "seed": seed})
         return
     formats: Any = {
         "log_marginal_likelihood": "{:.3f}".format,
@@ -79,9 +86,10 @@ def compare(given: Given) -> None:
         "numerical_error": "{:.1g}".format,
     }
     print(
-        table.drop(columns="prior").to_string(
+        table.drop(columns=["prior", "design_effect"]).to_string(
             formatters=formats, na_rep="withheld", index_names=False
         )
     )
-    print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`. Seed {seed}.")
+    print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`.")
+    print(f"Design effect {effect:.3g}. Seed {seed}.")
     print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 READING = ["by", "cards", "chosen", "n_column", "layout", "sheet", "decimal", "delimiter"]
-READING += ["encoding", "keep_totals"]
+READING += ["encoding", "keep_totals", "participant"]
 SLURM = ("partition", "account", "minutes", "memory_gb", "cpus", "tasks", "array_limit", "wait")
 _ESTIMATORS = ["mle", "bayes", "hierarchical"]
 Parser = argparse.ArgumentParser
@@ -69,7 +69,9 @@ def _analysis_commands(commands: Any) -> None:
         help="the column that names the groups",
     )
     add("--json", action="store_true", help="print JSON in place of tables")
-    _add(compare, "prior", "sigma_scale", "factor_scale", "epsilon", "level", "seed")
+    _add(
+        compare, "prior", "sigma_scale", "factor_scale", "epsilon", "design_effect", "level", "seed"
+    )
     _reading_options(compare, "--group-by")
 
     read = _command(commands, "read", "analysis:read", "show how a file is read")
@@ -107,7 +109,7 @@ def _study_commands(commands: Any) -> None:
         add("--b", type=float, nargs="+", required=needed, help="the Pr(q) that goes with each")
         add("--n", type=int, nargs="+", required=needed, help="numbers of participants")
         add("--replicates", type=int, help="data sets for each")
-        _add(study, "level")
+        _add(study, "level", "design_effect")
     recovery.add_argument("--estimators", nargs="+", choices=_ESTIMATORS)
     recovery.add_argument(
         "--conditions", type=int, help="in each data set, for a hierarchical study"
@@ -141,7 +143,7 @@ def _stan_commands(commands: Any) -> None:
     data.add_argument("file")
     data.add_argument("--output", metavar="FILE.json", help="write it to a file")
     data.add_argument("--group", metavar="COLUMN", help="number this column as G and group")
-    _add(data, "prior", "sigma_scale", "moderators", "factors", "epsilon")
+    _add(data, "prior", "sigma_scale", "moderators", "factors", "epsilon", "design_effect")
     _reading_options(data, "--by", "--group-by")
     _command(commands, "path", "stan:path", "print the folder to give --include-paths")
 
@@ -149,6 +151,10 @@ def _stan_commands(commands: Any) -> None:
 _MODEL: dict[str, dict[str, Any]] = {
     "seed": {"type": int, "help": "repeat a result"},
     "epsilon": {"type": float, "help": "the rule's exception rate (default: 0.1)"},
+    "design_effect": {
+        "type": float,
+        "help": "divides the counts and n (default: estimated from trials or patterns; else 1)",
+    },
     "level": {"type": float, "help": "of the intervals (default: 0.95)"},
     "interval": {"choices": ["profile", "wald", "bootstrap"], "help": "mle"},
     "bootstrap": {"type": int, "metavar": "REPLICATES", "help": "mle"},
@@ -186,6 +192,13 @@ def _reading_options(parser: Parser, *grouping_flags: str) -> None:
         nargs="+",
         metavar="COLUMN",
         help="add up rows that agree in these",
+    )
+    add("--participant", nargs="+", metavar="COLUMN", help="says who answered")
+    add(
+        "--no-participant",
+        dest="participant",
+        action="store_false",
+        help="take every trial as another person's",
     )
     add("--cards", nargs="+", metavar="NAME=ROLE", help="as in A=p K=not_p 2=q 7=not_q")
     add("--chosen", metavar="COLUMN", help="lists each trial's chosen cards")

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import igmstan as igm
@@ -10,7 +9,8 @@ from igmstan.batch.results import Status, check_table_path, write_table
 from igmstan.cli.arguments import SLURM
 from igmstan.cli.shared import Given, check_outputs, take, take_reading, with_prior
 from igmstan.errors import InputError
-from igmstan.options import check_choice
+from igmstan.options import check_ending, refuse_unused
+from igmstan.progress import announce
 from igmstan.writing import write_file
 
 SOME_FAILED, UNFINISHED = 3, 4
@@ -38,10 +38,19 @@ def run(given: Given) -> int:
     if output:
         check_table_path(output)
     must_be_whole = "shard" not in given and given.get("wait", True)
+    if not must_be_whole:
+        where = "when the command may end before the batch: use `igmstan collect` afterwards"
+        refuse_unused(_finish, where, output=output)
     state = igm.run_batch(reading=reading, **_with_executor(given))
-    if output and not state.missing:
-        igm.collect_batch(state.folder, output)
+    _finish(state, output)
     return _exit_status(state, must_be_whole=must_be_whole)
+
+
+def _finish(state: Status, output: str | None = None) -> None:
+    if output and state.missing:
+        announce(f"{output} was not written, since the batch is unfinished.")
+    elif output:
+        igm.collect_batch(state.folder, output)
 
 
 def status(given: Given) -> int:
@@ -58,11 +67,7 @@ def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) ->
     """`panels` are the arguments of each call to the result's plot."""
     plot, output = given.pop("plot", None), given.pop("output", None)
     check_outputs(None, plot, output)
-    kind = (
-        check_choice("The plot's ending", Path(plot).suffix, (".png", ".pdf", ".svg"))
-        if plot
-        else ""
-    )
+    kind = check_ending(plot, (".png", ".pdf", ".svg")) if plot else ""
     if output:
         check_table_path(output)
     result = study(**_with_executor(given))

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from igmstan.backend.programs import POOLED
+from igmstan.dependence import design_effect_for
 from igmstan.draw_summaries import describe_draws
 from igmstan.estimators.stan_data import pooled_data
 from igmstan.estimators.tables import summary_table
@@ -22,7 +23,14 @@ from igmstan.flags import (
 )
 from igmstan.inputs import Data, as_selections
 from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    check_choice,
+    check_epsilon,
+    check_level,
+    refuse_unused,
+)
 from igmstan.parameters import PARAMETERS, natural_scale
 from igmstan.priors import BetaPrior, estimate_kind, resolve_prior
 from igmstan.quadrature.draws import draw_logits
@@ -42,6 +50,7 @@ def fit_bayes(
     prior: str | BetaPrior = "uniform",
     method: str = "nuts",
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     level: float = DEFAULT_LEVEL,
     chains: int = 4,
     warmup: int | None = None,
@@ -59,10 +68,12 @@ def fit_bayes(
         method: "nuts", or "exact" for quadrature with independent draws. Chains that disagree
             with the quadrature are replaced by it.
         epsilon: the rule's exception rate, Pr(not-q | p).
+        design_effect: what to divide the counts and n by, since answers go together. By default it
+            is estimated from trials or patterns, and is 1 for card counts, as in the paper.
         level: the probability of the equal-tailed intervals.
         chains, warmup, draws, thin, target_accept: for NUTS; `draws` (1,000) counts those kept
             from each chain. A run that fails its checks is repeated, changing only options that
-            were left unset.
+            were left unset. The exact method makes `chains` × `draws` draws, and takes no other.
         seed: the same seed gives the same result.
     """
     selections = as_selections(data, n)
@@ -70,13 +81,18 @@ def fit_bayes(
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
     chosen = resolve_prior(prior)
     check_choice("method", method, ("nuts", "exact"))
+    if method == "exact":
+        refuse_chain_options(warmup, thin, target_accept)
     request = Request(chains, warmup, draws, thin, target_accept)
-    sampling = request.first(_WARMUP, "dense", 2)
-    random = random_stream(seed, "bayes", totals.fingerprint)
+    request.check_memory(2)
+    sampling = request.first(_WARMUP, "dense")
+    random = random_stream(seed, "bayes", totals.counts_key)
+    effect = design_effect_for(totals, design_effect, epsilon)
+    counts, size = totals.effective(effect.value)
 
     run = None
     if method == "nuts":
-        stan_data = pooled_data(totals, epsilon, chosen, detail=False)
+        stan_data = pooled_data(totals, epsilon, effect.value, chosen, detail=False)
         run = run_chains(
             POOLED,
             stan_data,
@@ -86,8 +102,8 @@ def fit_bayes(
             ("logit_a", "logit_c"),
             lambda draws: natural_scale(draws["logit_a"], draws["logit_c"], epsilon),
         )
-    posterior = exact_posterior(totals.counts, totals.n, epsilon, chosen, level)
-    result = result_columns(posterior.summaries, totals.counts, totals.n)
+    posterior = exact_posterior(counts, size, epsilon, chosen, level)
+    result = result_columns(posterior.summaries, counts, size)
     estimates = summary_table(result, ["lower", "upper", "sd", "mean"])
     exact_sds = dict(zip(PARAMETERS, posterior.summaries.sd[0], strict=True))
 
@@ -102,10 +118,10 @@ def fit_bayes(
         estimates = estimates.assign(**describe_draws(values, level)).join(run.convergence)
         diagnostics, settings = run.diagnostics, asdict(attempts[-1].sampling)
     else:
-        size = sampling.chains * sampling.draws
-        logits = draw_logits(posterior.integral, size, random)
+        total = sampling.chains * sampling.draws
+        logits = draw_logits(posterior.integral, total, random)
         logit_a, logit_c = logits.T.reshape(2, sampling.chains, -1)
-        diagnostics = Diagnostics(0, np.nan, size, size, True, attempts)
+        diagnostics = Diagnostics.of_independent_draws(total, attempts)
         settings = {"chains": sampling.chains, "draws": sampling.draws}
     if not chosen.has_mode:
         notes.append(
@@ -116,15 +132,16 @@ def fit_bayes(
     some = check_draws(logit_a.size)[:, None]
     log_odds = table_for(epsilon).log_odds(logit_a.ravel()[some], logit_c.ravel()[some])
     flags = [
-        *pooling_flags(selections),
-        *predictive_flags(totals, log_odds, random),
-        *mode_flags(has_rival_modes(result, totals.counts, totals.n, epsilon, chosen)[0]),
+        *pooling_flags(selections, design_effect),
+        *predictive_flags(totals, log_odds, effect.value, random),
+        *mode_flags(has_rival_modes(result, counts, size, epsilon, chosen)[0]),
         *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
     ]
     return BayesFit(
         data=selections,
         settings={
             "epsilon": epsilon,
+            **effect.settings,
             "level": level,
             "prior": str(chosen),
             "method": "nuts" if run else "exact",
@@ -147,14 +164,16 @@ def fit_bayes(
     )
 
 
+def refuse_chain_options(warmup: int | None, thin: int, target_accept: float | None) -> None:
+    """For the exact method."""
+    where = "with the exact method, which runs no chains"
+    refuse_unused(fit_bayes, where, warmup=warmup, thin=thin, target_accept=target_accept)
+
+
 def _reason_to_distrust(run: Chains, exact: pd.DataFrame, level: float) -> str | None:
     """Why the chains cannot stand for the exact posterior, if they cannot."""
-    if run.diagnostics.reruns and not run.diagnostics.converged:
-        problems = ", ".join(run.diagnostics.attempts[-1].problems)
-        return (
-            f"The chains still had {problems} after being run again. That happens when the "
-            "posterior has several modes, which chains do not cross, or lies in a corner."
-        )
+    if run.lasting_failure:
+        return run.lasting_failure
     for name, values in run.monitored.items():
         lower, upper, sd, mean = exact.loc[name, ["lower", "upper", "sd", "mean"]].to_numpy()
         # Chains stuck in different modes have a tiny ESS, which must not excuse them.

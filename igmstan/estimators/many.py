@@ -7,16 +7,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Ints
+from igmstan.arrays import Counts
 from igmstan.cpus import available_cpus, single_threaded_blas
-from igmstan.errors import InputError
+from igmstan.dependence import each_effect
 from igmstan.exact import exact_columns, has_rival_modes, prior_sds
 from igmstan.flags import is_uninformed
 from igmstan.inputs import Data, as_selections
 from igmstan.maximum.estimates import maximum_likelihood
 from igmstan.maximum.search import DEFAULT_RESOLUTION
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_epsilon, check_level
-from igmstan.priors import UNIFORM, BetaPrior, Prior, estimate_kind, resolve_prior
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    check_choice,
+    check_design_effect,
+    check_epsilon,
+    check_level,
+    refuse_unused,
+)
+from igmstan.priors import BetaPrior, Prior, estimate_kind, resolve_prior
 from igmstan.progress import progress_bar
 from igmstan.table import table_for
 
@@ -30,6 +38,7 @@ def fit_many(
     estimator: str = "bayes",
     prior: str | BetaPrior = "uniform",
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     level: float = DEFAULT_LEVEL,
 ) -> pd.DataFrame:
     """Fit every condition by itself, and return a row of results for each, under its label.
@@ -39,20 +48,25 @@ def fit_many(
     selections = as_selections(data, n)
     check_choice("estimator", estimator, ("bayes", "mle"))
     epsilon, level, chosen = check_epsilon(epsilon), check_level(level), resolve_prior(prior)
-    if estimator == "mle" and chosen != UNIFORM:
-        raise InputError("Maximum likelihood has no prior. Leave it out, or use estimator='bayes'.")
+    if estimator == "mle":
+        refuse_unused(fit_many, "on maximum likelihood", prior=prior)
 
-    counts, sizes = selections.counts, selections.n
+    given, patterns = check_design_effect(design_effect), selections.patterns
+    effects = np.full(len(selections), given or 1.0)
+    if given is None and patterns is not None:
+        effects = each_effect(patterns, selections.participants, epsilon)
+    counts, sizes = selections.counts / effects[:, None], selections.n / effects
     if estimator == "mle":
         columns = many_maxima(counts, sizes, epsilon, DEFAULT_RESOLUTION, level)
     else:
         columns = many_posteriors(counts, sizes, epsilon, chosen, level)
     shown = {name: values for name, values in columns.items() if not name.startswith("logit_")}
+    shown["design_effect"] = effects
     return pd.DataFrame(shown, index=pd.Index(selections.labels, name="condition"), copy=False)
 
 
 def many_maxima(
-    counts: Ints, n: Ints, epsilon: float, resolution: float, level: float | None
+    counts: Counts, n: Counts, epsilon: float, resolution: float, level: float | None
 ) -> Columns:
     """maximum_likelihood in bounded memory."""
     table = table_for(epsilon)
@@ -62,11 +76,13 @@ def many_maxima(
     )
 
 
-def many_posteriors(counts: Ints, n: Ints, epsilon: float, prior: Prior, level: float) -> Columns:
+def many_posteriors(
+    counts: Counts, n: Counts, epsilon: float, prior: Prior, level: float
+) -> Columns:
     """exact_columns in bounded memory, with the flags that `fit_bayes` raises."""
     widths = prior_sds(epsilon, prior)  # this also makes the surface, before the threads start
 
-    def fit(counts: Ints, n: Ints) -> Columns:
+    def fit(counts: Counts, n: Counts) -> Columns:
         columns = exact_columns(counts, n, epsilon, prior, level)
         vague = [is_uninformed(columns[f"{name}_sd"], sd) for name, sd in widths.items()]
         return {
@@ -78,7 +94,9 @@ def many_posteriors(counts: Ints, n: Ints, epsilon: float, prior: Prior, level: 
     return {**in_chunks(fit, counts, n, 128), "estimate": np.full(len(n), estimate_kind(prior))}
 
 
-def in_chunks(fit: Callable[[Ints, Ints], Columns], counts: Ints, n: Ints, size: int) -> Columns:
+def in_chunks(
+    fit: Callable[[Counts, Counts], Columns], counts: Counts, n: Counts, size: int
+) -> Columns:
     """Apply `fit` to each distinct row once, a chunk at a time on each CPU."""
     # Sorting puts like data sets together, so they share the quadrature's blocks.
     distinct, position = np.unique(np.column_stack([n, counts]), axis=0, return_inverse=True)

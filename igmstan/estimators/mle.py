@@ -5,14 +5,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan.arrays import Floats
+from igmstan.arrays import Counts, Floats
 from igmstan.cpus import single_threaded_blas
+from igmstan.dependence import design_effect_for, resample_people
 from igmstan.estimators.many import Columns, many_maxima
 from igmstan.estimators.tables import summary_table
 from igmstan.fits.mle import MLEFit
 from igmstan.flags import MISFIT_LEVEL, misfit_flag, pooling_flags
 from igmstan.formatting import format_p
 from igmstan.inputs import Data, as_selections
+from igmstan.likelihood import draw_counts
 from igmstan.maximum.estimates import maximum_likelihood, wald_interval
 from igmstan.maximum.search import DEFAULT_RESOLUTION
 from igmstan.options import (
@@ -26,6 +28,7 @@ from igmstan.options import (
 )
 from igmstan.parameters import PARAMETERS
 from igmstan.seeds import random_stream, resolve_seed
+from igmstan.selections import Selections
 from igmstan.table import table_for
 from igmstan.warn import issue_warnings
 
@@ -37,6 +40,7 @@ def fit_mle(
     n: ArrayLike | None = None,
     *,
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     interval: str = "profile",
     level: float = DEFAULT_LEVEL,
     bootstrap: int | None = None,
@@ -49,10 +53,12 @@ def fit_mle(
         data: Selections, a DataFrame, a file, or counts for p, not-p, q, not-q.
         n: the number of participants, when `data` is counts.
         epsilon: the rule's exception rate, Pr(not-q | p).
+        design_effect: what to divide the counts and n by, since answers go together. By default it
+            is estimated from trials or patterns, and is 1 for card counts, as in the paper.
         interval: "profile", "wald" or "bootstrap". On an edge it is always "profile".
         level: the intervals' confidence.
         bootstrap: replicates for the bootstrap test of G² and for bootstrap intervals, which
-            imply 2,000.
+            imply 2,000. It resamples people when the design effect is estimated from them.
         grid_resolution: the spacing of the grid of starting values.
         seed: for the bootstrap and `predictive()`.
     """
@@ -61,9 +67,10 @@ def fit_mle(
     epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
     bootstrap, resolution = check_interval_options(interval, bootstrap, grid_resolution)
 
+    effect = design_effect_for(totals, design_effect, epsilon)
     table = table_for(epsilon)
     with single_threaded_blas():
-        result = maximum_likelihood(table, totals.counts, totals.n, resolution, level)
+        result = maximum_likelihood(table, *totals.effective(effect.value), resolution, level)
     estimates = summary_table(result, ["lower", "upper", "sd"])
     edge, g_squared = str(result["edge"][0]) or None, float(result["g_squared"][0])
     notes = []
@@ -77,15 +84,26 @@ def fit_mle(
     bootstrap_p = None
     if bootstrap:
         probabilities = expit(table.log_odds(result["logit_a"], result["logit_c"]))
-        random = random_stream(seed, "bootstrap", totals.fingerprint)
-        counts = random.binomial(totals.n[0], probabilities, size=(bootstrap, 4))
-        replicates = many_maxima(counts, totals.n.repeat(bootstrap), epsilon, resolution, None)
+        random = random_stream(seed, "bootstrap", totals.counts_key)
+
+        def refit(counts: Counts, n: Counts) -> Columns:
+            counts, n = (np.asarray(values / effect.value) for values in (counts, n))
+            return many_maxima(counts, n, epsilon, resolution, None)
+
+        if effect.estimated:
+            resampled, sizes = resample_people(totals, bootstrap, random)
+            replicates = refit(_moved_to(probabilities, resampled, sizes, totals, random), sizes)
+        else:
+            trials = totals.n.repeat(bootstrap)
+            replicates = refit(draw_counts(trials, probabilities, effect.value, random), trials)
         as_bad = int((replicates["g_squared"] >= g_squared - 1e-6).sum())
         bootstrap_p = (as_bad + 1) / (bootstrap + 1)
         if interval == "bootstrap":
+            replicates = refit(resampled, sizes) if effect.estimated else replicates
             estimates["lower"], estimates["upper"] = _percentile_intervals(replicates, level)
 
-    flags = pooling_flags(selections) + _shape_flags(edge, bool(result["tied"][0]), estimates)
+    flags = pooling_flags(selections, design_effect)
+    flags += _shape_flags(edge, bool(result["tied"][0]), estimates)
     p_value = float(result["p_value"][0])
     if (calibrated := bootstrap_p or p_value) < MISFIT_LEVEL:
         flags.append(misfit_flag(f"G2 = {g_squared:.1f}, {format_p(calibrated)}"))
@@ -93,6 +111,7 @@ def fit_mle(
         data=selections,
         settings={
             "epsilon": epsilon,
+            **effect.settings,
             "interval": interval,
             "level": level,
             "bootstrap": bootstrap,
@@ -121,6 +140,23 @@ def check_interval_options(
     if bootstrap is not None:
         return check_whole("bootstrap", bootstrap, 100, 1_000_000), resolution
     return _DEFAULT_REPLICATES if interval == "bootstrap" else None, resolution
+
+
+def _moved_to(
+    probabilities: Floats,
+    counts: Floats,
+    n: Floats,
+    totals: Selections,
+    random: np.random.Generator,
+) -> Floats:
+    """Bootstrap samples given the fitted rates and variances: a test needs a model that is true."""
+    rate = totals.counts / totals.n
+    varies = (rate > 0) & (rate < 1)
+    scale = np.sqrt(probabilities * (1 - probabilities) / np.where(varies, rate * (1 - rate), 1))
+    moved = n[:, None] * probabilities + (counts - n[:, None] * rate) * scale
+    # Resampling cannot vary a card that all or none selected.
+    drawn = draw_counts(n.astype(np.int64), probabilities, 1, random)
+    return np.where(varies, np.clip(moved, 0, n[:, None]), drawn)
 
 
 def _percentile_intervals(replicates: Columns, level: float) -> tuple[Floats, Floats]:

@@ -6,11 +6,14 @@ from igmstan.priors import UNIFORM, BetaPrior, Prior
 from igmstan.selections import Selections
 
 
-def _shared(data: Selections, epsilon: float, detail: bool) -> dict[str, object]:
+def _shared(
+    data: Selections, epsilon: float, design_effect: float, detail: bool
+) -> dict[str, object]:
     return {
         "J": len(data),
         "n": data.n.tolist(),
         "counts": data.counts.tolist(),
+        "design_effect": design_effect,
         "epsilon": epsilon,
         "link": LINK,
         "detail": int(detail),
@@ -18,19 +21,29 @@ def _shared(data: Selections, epsilon: float, detail: bool) -> dict[str, object]
 
 
 def pooled_data(
-    data: Selections, epsilon: float, prior: Prior, *, detail: bool
+    data: Selections, epsilon: float, design_effect: float, prior: Prior, *, detail: bool
 ) -> dict[str, object]:
     """For pooled.stan. With `detail` it writes predictive draws and the log likelihood."""
     beta = prior if isinstance(prior, BetaPrior) else UNIFORM
     shapes = {"shape_a": list(beta.a), "shape_c": list(beta.c)}
-    return {**_shared(data, epsilon, detail), "jeffreys": int(beta is not prior), **shapes}
+    return {
+        **_shared(data, epsilon, design_effect, detail),
+        "jeffreys": int(beta is not prior),
+        **shapes,
+    }
 
 
 def hierarchical_data(
-    data: Selections, epsilon: float, sigma_scale: float, design: Design, *, detail: bool
+    data: Selections,
+    epsilon: float,
+    design_effect: float,
+    sigma_scale: float,
+    design: Design,
+    *,
+    detail: bool,
 ) -> dict[str, object]:
     """For hierarchical.stan."""
-    values = {**_shared(data, epsilon, detail), "sigma_scale": sigma_scale}
+    values = {**_shared(data, epsilon, design_effect, detail), "sigma_scale": sigma_scale}
     for name in "ac":
         values[f"K_{name}"] = design.width(name)
         if design.width(name):

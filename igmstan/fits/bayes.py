@@ -12,11 +12,13 @@ from igmstan.arrays import Floats
 from igmstan.errors import InputError
 from igmstan.exact import exact_posterior, prior_alone
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.parameters import natural_scale
+from igmstan.parameters import b_from, natural_scale
 from igmstan.priors import BetaPrior, Prior
 from igmstan.quadrature.draws import draw_logits
 from igmstan.quadrature.posterior import REGION_LEVELS, Posterior, Region
 from igmstan.seeds import random_stream
+
+_BINS, _PRIOR_DRAWS = 40, 200_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,16 +37,10 @@ class BayesFit(PosteriorFit):
     log_marginal_likelihood: float
     numerical_error: float
 
-    @property
-    def method(self) -> str:
-        """Where the draws came from: "nuts" or "exact"."""
-        return str(self.settings["method"])
-
     @cached_property
     def _exact(self) -> Posterior:
-        totals = self.data.pooled()
-        level = self.settings["level"]
-        return exact_posterior(totals.counts, totals.n, self.epsilon, self.prior, level)
+        counts, n = self.data.pooled().effective(self.design_effect)
+        return exact_posterior(counts, n, self.epsilon, self.prior, self.settings["level"])
 
     def __getstate__(self) -> dict[str, object]:
         """Workers send fits by pickle; the quadrature is redone when it is next needed."""
@@ -63,19 +59,28 @@ class BayesFit(PosteriorFit):
         """The boundaries of the 50, 90, 95 and 99% regions."""
         return [region.outlines for region in self.regions().values()]
 
+    def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
+        """The prior density of a, b or c in 40 bins over its own range, and their edges."""
+        if not isinstance(self.prior, BetaPrior):
+            return self.prior_histograms[name], np.linspace(0, 1, _BINS + 1)
+        random = random_stream(self.seed, "prior")
+        a, c = (random.beta(*shapes, _PRIOR_DRAWS) for shapes in (self.prior.a, self.prior.c))
+        draws = {"a": a, "b": b_from(a, c, self.epsilon), "c": c}[name]
+        return np.histogram(draws, _BINS, density=True)
+
     @cached_property
     def prior_histograms(self) -> dict[str, Floats]:
-        """The prior density of a, b and c, in 40 equal bins from 0 to 1."""
+        """From 0 to 1, for Jeffreys' prior. They are saved, since its draws need the model."""
         integral = prior_alone(self.epsilon, self.prior).integral
-        logit_a, logit_c = draw_logits(integral, 200_000, random_stream(self.seed, "prior")).T
+        logit_a, logit_c = draw_logits(integral, _PRIOR_DRAWS, random_stream(self.seed, "prior")).T
         draws = natural_scale(logit_a, logit_c, self.epsilon)
-        return {name: np.histogram(v, 40, (0, 1), density=True)[0] for name, v in draws.items()}
+        return {name: np.histogram(v, _BINS, (0, 1), density=True)[0] for name, v in draws.items()}
 
     def _saved_results(self) -> dict[str, object]:
-        return super()._saved_results() | {
-            "outlines": self.outlines,
-            "prior_histograms": self.prior_histograms,
-        }
+        results = super()._saved_results() | {"outlines": self.outlines}
+        if not isinstance(self.prior, BetaPrior):
+            results["prior_histograms"] = self.prior_histograms
+        return results
 
     def joint_mode(self) -> tuple[float, float]:
         """The (a, b) of highest density. Under the uniform prior it is the MLE."""
@@ -89,7 +94,7 @@ class BayesFit(PosteriorFit):
 
     def statistics(self) -> dict[str, object]:
         names = ("correlation", "log_marginal_likelihood", "numerical_error")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | super().statistics()
 
     def _named_draws(self) -> dict[str, Floats]:
         return natural_scale(self.logit_a[..., 0], self.logit_c[..., 0], self.epsilon)
@@ -97,7 +102,7 @@ class BayesFit(PosteriorFit):
     def _title(self) -> str:
         return "Pooled Bayesian fit"
 
-    def facts(self) -> list[str]:
+    def _own_facts(self) -> list[str]:
         exact = f"Exact posterior, with {self.logit_a.size:,} independent draws, seed {self.seed}"
         return [
             self._interval_facts(),

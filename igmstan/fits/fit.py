@@ -16,6 +16,7 @@ from scipy.special import expit
 from igmstan.arrays import Floats
 from igmstan.fits.storage import write_fit
 from igmstan.formatting import format_table
+from igmstan.likelihood import draw_counts
 from igmstan.options import check_whole
 from igmstan.parameters import CARDS
 from igmstan.seeds import random_stream, resolve_seed
@@ -61,19 +62,30 @@ class Fit(ABC):
     def epsilon(self) -> float:
         return float(self.settings["epsilon"])
 
+    @property
+    def design_effect(self) -> float:
+        """What the counts and n were divided by, since answers go together. 1 in the paper."""
+        return float(self.settings.get("design_effect", 1))
+
+    @property
+    def design_effect_estimated(self) -> bool:
+        """Whether it came from the data."""
+        return bool(self.settings.get("design_effect_estimated"))
+
     def summary(self) -> pd.DataFrame:
         """A row for each parameter: estimate, lower, upper, sd, and what else applies."""
         return self.estimates.rename_axis("parameter").copy()
 
     def statistics(self) -> dict[str, object]:
         """The fit's single numbers, such as its log likelihood, by name."""
-        return {}
+        return {"design_effect": self.design_effect}
 
     def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
         """Replicated counts by draw, condition and card.
 
         By default there is one replicate for each posterior draw (4,000 at the estimate for
-        maximum likelihood), and every call returns the same ones.
+        maximum likelihood), and every call returns the same ones. Their variance is the binomial
+        one times the design effect.
         """
         import xarray as xr
 
@@ -83,9 +95,9 @@ class Fit(ABC):
             size = check_whole("draws", draws, 1, max(100_000_000 // len(self.data), size))
         chosen = np.arange(size) * len(log_odds) // size
         seed = self.seed if seed is None else resolve_seed(seed)
-        random = random_stream(seed, "predictive", self.data.fingerprint)
+        random = random_stream(seed, "predictive", self.data.counts_key)
         return xr.DataArray(
-            random.binomial(self.data.n[:, None], expit(log_odds)[chosen]),
+            draw_counts(self.data.n, expit(log_odds)[chosen], self.design_effect, random),
             dims=("draw", "condition", "card"),
             coords={"condition": self.data.distinct_labels, "card": list(CARDS)},
             name="counts",
@@ -143,8 +155,17 @@ class Fit(ABC):
     def _title(self) -> str: ...
 
     @abstractmethod
+    def _own_facts(self) -> list[str]: ...
+
     def facts(self) -> list[str]:
         """Lines to print below the table."""
+        if self.design_effect_estimated:
+            source = f"estimated from how {self.data.what_goes_together} go together"
+        elif self.design_effect > 1:
+            source = "as given"
+        else:
+            source = "every choice is taken as independent"
+        return [*self._own_facts(), f"Design effect {self.design_effect:.3g}: {source}."]
 
     def more_tables(self) -> dict[str, pd.DataFrame]:
         """Formatted tables to print below the summary, by their titles."""

@@ -14,9 +14,9 @@ from igmstan.draw_summaries import difference_table, parameter_table
 from igmstan.errors import AccuracyError, InputError
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.formatting import format_table
-from igmstan.hierarchy.conditions import integrated_log_likelihood
+from igmstan.hierarchy.conditions import Likelihood
 from igmstan.hierarchy.design import Factor, Numeric
-from igmstan.hierarchy.marginal import log_marginal_likelihood
+from igmstan.hierarchy.importance import log_marginal_likelihood
 from igmstan.hierarchy.population import Population
 from igmstan.mcmc import convergence_table
 from igmstan.model import studies_at
@@ -43,8 +43,9 @@ class HierarchicalFit(PosteriorFit):
     @cached_property
     def _conditions(self) -> pd.DataFrame:
         draws = self._by_place(self.logit_a, self.logit_c)
-        checks = {name: values.ravel() for name, values in convergence_table(draws).items()}
-        return self._table(draws, self.data.distinct_labels, "condition").assign(**checks)
+        checks = convergence_table(draws) if self.method == "nuts" else {}
+        table = self._table(draws, self.data.distinct_labels, "condition")
+        return table.assign(**{name: values.ravel() for name, values in checks.items()})
 
     def levels(self) -> pd.DataFrame:
         """a, b and c at each level of each moderator, with the others at their centre.
@@ -69,7 +70,7 @@ class HierarchicalFit(PosteriorFit):
     def new_condition(
         self, n: int, *, moderators: Mapping[str, object] | None = None, seed: int | None = None
     ) -> "xr.Dataset":
-        """Draws of a new condition's a, b and c, and of its `counts` among `n` people."""
+        """Draws of a new condition's a, b and c, and of its `counts` in `n` trials like these."""
         n = check_whole("n", n, 1, MAX_N)
         means = self.population.means(self.population.design.row(moderators or {})[None])
         random = random_stream(self.seed if seed is None else resolve_seed(seed), "new condition")
@@ -77,7 +78,7 @@ class HierarchicalFit(PosteriorFit):
             random.normal(mean.ravel(), sigma.ravel())
             for mean, sigma in zip(means, self._sigmas, strict=True)
         )
-        return studies_at(logit_a, logit_c, n, self.epsilon, random)
+        return studies_at(logit_a, logit_c, n, self.epsilon, self.design_effect, random)
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -96,12 +97,16 @@ class HierarchicalFit(PosteriorFit):
                 "The chains did not converge, so the marginal likelihood is withheld."
             )
         scale, random = self.settings["sigma_scale"], random_stream(self.seed, "evidence")
-        return log_marginal_likelihood(self.data, self.epsilon, scale, self.population, random)
+        return log_marginal_likelihood(self._likelihood, scale, self.population, random)
 
     @cached_property
     def pointwise_log_likelihood(self) -> Floats:
         """By chain, draw and condition, with the condition's own a and c integrated out."""
-        return integrated_log_likelihood(self.data, self.epsilon, self.population)
+        return self._likelihood.integrated(self.population)
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return Likelihood(self.data, self.epsilon, self.design_effect)
 
     def expected_moments(self) -> dict[str, tuple[float, float]]:
         """The mean and SD of a and of c that this fit expects of a new condition."""
@@ -113,6 +118,11 @@ class HierarchicalFit(PosteriorFit):
             mean, square = ((values**power @ weights).mean() / weights.sum() for power in (1, 2))
             moments[name] = (float(mean), float(np.sqrt(square - mean**2)))
         return moments
+
+    @property
+    def spread_estimate(self) -> str:
+        """What a spread's estimate is: "median", or "mode" in a fit saved in format 1."""
+        return str(self.settings.get("spread_estimate", "mode"))
 
     @property
     def _sigmas(self) -> tuple[Floats, Floats]:
@@ -162,11 +172,12 @@ class HierarchicalFit(PosteriorFit):
             "Contrasts (medians)": format_table(self.contrasts()),
         }
 
-    def facts(self) -> list[str]:
+    def _own_facts(self) -> list[str]:
         scale = self.settings["sigma_scale"]
         facts = [
             self._interval_facts(),
-            f"Spreads are on the logit scale, with half-Normal(0, {scale:g}) priors.",
+            f"Spreads are {self.spread_estimate}s, on the logit scale, with "
+            f"half-Normal(0, {scale:g}) priors.",
         ]
         for term in self.population.design.terms:
             facts.append(
@@ -175,4 +186,8 @@ class HierarchicalFit(PosteriorFit):
                 else f"{term.name} is numeric: its beta is the change in the logit for one SD "
                 f"({term.sd:.4g})."
             )
-        return [*facts, self._sampling_facts()]
+        independent = (
+            f"Importance sampling: {self.population.sigma_a.size:,} draws, ESS "
+            f"{self.diagnostics.ess_bulk:,.0f}, seed {self.seed}"
+        )
+        return [*facts, self._sampling_facts() if self.method == "nuts" else independent]

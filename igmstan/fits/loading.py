@@ -11,11 +11,12 @@ from igmstan.fits.storage import read_fit
 from igmstan.hierarchy.design import Design, Factor, Numeric
 from igmstan.hierarchy.population import Population
 from igmstan.mcmc import Attempt, Diagnostics
+from igmstan.participants import Participants
 from igmstan.priors import BetaPrior, JeffreysPrior
 from igmstan.selections import Selections
 
 _FITS = (MLEFit, BayesFit, HierarchicalFit)
-_PARTS = (Selections, Diagnostics, Attempt, Sampling, BetaPrior, JeffreysPrior)
+_PARTS = (Selections, Participants, Diagnostics, Attempt, Sampling, BetaPrior, JeffreysPrior)
 _HIERARCHY = (Population, Design, Factor, Numeric)
 
 

@@ -15,13 +15,13 @@ _FREE_PARAMETERS = 2
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MLEFit(Fit):
-    """A maximum likelihood fit to the conditions' totals.
+    """A maximum likelihood fit to the conditions' totals, divided by the design effect.
 
     Attributes:
         log_likelihood: at the maximum, binomial coefficients included.
         g_squared: against the saturated model.
         p_value: of `g_squared` by χ² on 2 df; on an edge, the safe bound from 4 df.
-        bootstrap_p_value: of `g_squared` by the parametric bootstrap, if one was run.
+        bootstrap_p_value: of `g_squared` by the bootstrap, if one was run.
         edge: the edge that the maximum is on, such as "c = 0"; None in the interior.
     """
 
@@ -39,13 +39,18 @@ class MLEFit(Fit):
         return DEGREES_OF_FREEDOM
 
     @property
+    def best_p_value(self) -> float:
+        """The bootstrap's, if one was run."""
+        return self.bootstrap_p_value or self.p_value
+
+    @property
     def aic(self) -> float:
         return 2 * _FREE_PARAMETERS - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
         """With the number of participants as the sample size."""
-        return float(_FREE_PARAMETERS * np.log(self.data.n.sum()) - 2 * self.log_likelihood)
+        return float(_FREE_PARAMETERS * np.log(self.data.people) - 2 * self.log_likelihood)
 
     def statistics(self) -> dict[str, object]:
         names = (
@@ -57,7 +62,7 @@ class MLEFit(Fit):
             "bic",
             "edge",
         )
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | super().statistics()
 
     def _logits(self) -> tuple[Floats, Floats]:
         return np.array([[self.logit_a]]), np.array([[self.logit_c]])
@@ -65,7 +70,7 @@ class MLEFit(Fit):
     def _title(self) -> str:
         return "Maximum likelihood"
 
-    def facts(self) -> list[str]:
+    def _own_facts(self) -> list[str]:
         test = f"G2 = {self.g_squared:.2f} on {self.df} df, "
         test += format_p(self.p_value, "<=" if self.edge else "=")
         if self.bootstrap_p_value is not None:

@@ -24,6 +24,11 @@ class PosteriorFit(Fit):
     logit_c: Floats
     sampler_statistics: dict[str, np.ndarray]
 
+    @property
+    def method(self) -> str:
+        """Where the draws came from: "nuts", "exact" or "importance"."""
+        return str(self.settings.get("method", "nuts"))
+
     @abstractmethod
     def _named_draws(self) -> dict[str, Floats]:
         """The draws of each row of the summary, by chain and draw."""
@@ -44,7 +49,7 @@ class PosteriorFit(Fit):
     @cached_property
     def pointwise_log_likelihood(self) -> Floats:
         """By chain, draw and condition."""
-        counts, n = self.data.counts, self.data.n
+        counts, n = self.data.effective(self.design_effect)
         pointwise = log_kernel(counts, n, self.log_odds) + log_coefficients(counts, n)
         return pointwise.reshape(*self.logit_a.shape[:2], -1)
 

@@ -2,6 +2,7 @@
 
 Arrays are in the group "igmstan". The rest is JSON in the root's attribute "igmstan_fit", where an
 object is {"type": its class, "fields": …}. Renaming such a class or field changes the format.
+From format 2 a checksum follows the end of the netCDF data, where other readers never look.
 """
 
 import dataclasses
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from igmstan.checksums import BLANK, is_intact, with_checksum
 from igmstan.errors import InputError
 from igmstan.reading.cells import clean_text
 from igmstan.writing import write_file
@@ -21,7 +23,7 @@ from igmstan.writing import write_file
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _GROUP = "igmstan"
 
 
@@ -38,7 +40,7 @@ def write_fit(
         {name: ([f"{name}_{axis}" for axis in range(v.ndim)], v) for name, v in arrays.items()}
     )
     # In memory first: HDF5 can crash when its disk fills.
-    write_file(path, bytes(tree.to_netcdf(engine="h5netcdf")))
+    write_file(path, with_checksum(tree.to_netcdf(engine="h5netcdf"), BLANK))
 
 
 def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., Any]]) -> Any:
@@ -48,6 +50,9 @@ def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., A
     if not Path(path).expanduser().is_file():
         raise InputError(f"Cannot read {path}: there is no such file.")
     try:
+        # Before HDF5 sees the file, since damage can hang it.
+        if (intact := is_intact(Path(path).expanduser().read_bytes())) is False:
+            raise ValueError("it does not match its checksum")
         with xr.open_dataset(Path(path).expanduser(), engine="h5netcdf") as root:
             version, text = int(root.attrs["igmstan_format"]), root.attrs.get("igmstan_fit")
         if version > FORMAT_VERSION:
@@ -55,12 +60,14 @@ def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., A
                 f"{path} has format {version}, and this igmstan reads up to {FORMAT_VERSION}. "
                 "Upgrade igmstan."
             )
+        if version > 1 and not intact:
+            raise ValueError("its checksum is missing")
         stored = xr.load_dataset(Path(path).expanduser(), group=_GROUP, engine="h5netcdf")
         arrays = {str(name): variable.values for name, variable in stored.items()}
         fit, results = _decode(json.loads(str(text)), arrays, classes)
     except InputError:
         raise
-    except (OSError, KeyError, TypeError, ValueError) as error:
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is not a fit saved by igmstan, or is damaged ({error})."
         ) from error

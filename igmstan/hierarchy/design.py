@@ -80,6 +80,10 @@ class Design:
         return [term.name for term in self.terms if isinstance(term, Factor)]
 
     @property
+    def kinds(self) -> set[str]:
+        return {"factor" if isinstance(term, Factor) else "numeric" for term in self.terms}
+
+    @property
     def prior_sd(self) -> Floats:
         """Of each column's coefficient."""
         return np.repeat([term.prior_sd for term in self.terms], self._widths()).astype(float)

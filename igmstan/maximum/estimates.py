@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc, expit, ndtri
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Counts, Floats
 from igmstan.likelihood import log_coefficients, saturated_kernel
 from igmstan.maximum.newton import expand_log_kernel, inverse_form
 from igmstan.maximum.profile import profile_intervals
@@ -15,7 +15,7 @@ DEGREES_OF_FREEDOM = 2
 
 
 def maximum_likelihood(
-    table: Table, counts: Ints, n: Ints, resolution: float, level: float | None
+    table: Table, counts: Counts, n: Counts, resolution: float, level: float | None
 ) -> dict[str, np.ndarray]:
     """Columns of results. With `level` None there are no intervals, which is much faster.
 

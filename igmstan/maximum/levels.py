@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Counts, Floats, Ints
 from igmstan.likelihood import log_kernel
 from igmstan.maximum.newton import Expansion, climb
 from igmstan.parameters import b_and_complement
@@ -46,8 +46,8 @@ class Lines:
     """A data set and a parameter for each line."""
 
     table: Table
-    counts: Ints
-    n: Ints
+    counts: Counts
+    n: Counts
     parameter: Ints
 
     def __getitem__(self, rows: Ints) -> "Lines":

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Counts, Floats, Ints
 from igmstan.likelihood import log_kernel
 from igmstan.table import Table
 
@@ -37,7 +37,7 @@ def inverse_form(hessian: Floats, u: Floats) -> Floats:
     return form
 
 
-def expand_log_kernel(table: Table, counts: Ints, n: Ints, points: Floats) -> Expansion:
+def expand_log_kernel(table: Table, counts: Counts, n: Counts, points: Floats) -> Expansion:
     """The log kernel of each data set at its own (logit a, logit c)."""
     derivatives = table.derivatives(points[:, 0], points[:, 1], 2)
     log_odds = derivatives[:, 0, 0]

@@ -7,7 +7,7 @@ searched, since the region can have a second arm, and the end moves on if one is
 import numpy as np
 from scipy.special import expit, ndtri
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Counts, Floats, Ints
 from igmstan.errors import AccuracyError
 from igmstan.maximum.levels import Lines, line_through
 from igmstan.maximum.search import Maxima
@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_ARMS = 200, 20
 
 
 def profile_intervals(
-    table: Table, counts: Ints, n: Ints, maxima: Maxima, logit_sd: Floats, level: float
+    table: Table, counts: Counts, n: Counts, maxima: Maxima, logit_sd: Floats, level: float
 ) -> dict[str, Floats]:
     """(lower, upper) of each parameter. A region in several pieces gives the range of them all.
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import logit
 
-from igmstan.arrays import Bools, Floats, Ints
+from igmstan.arrays import Bools, Counts, Floats, Ints
 from igmstan.likelihood import log_kernel, log_none
 from igmstan.maximum.newton import climb, expand_log_kernel
 from igmstan.parameters import FAR_LOGIT
@@ -53,7 +53,7 @@ def _grid(table: Table, resolution: float) -> tuple[Floats, Floats]:
     return nodes, np.vstack([log_odds.T, log_none(log_odds)])
 
 
-def find_maxima(table: Table, counts: Ints, n: Ints, resolution: float) -> Maxima:
+def find_maxima(table: Table, counts: Counts, n: Counts, resolution: float) -> Maxima:
     """Maximise the likelihood of each row of `counts`."""
     grid, terms = _grid(table, resolution)
     nodes = grid.reshape(-1, 2)

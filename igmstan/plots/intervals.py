@@ -12,6 +12,7 @@ from igmstan.parameters import PARAMETERS
 from igmstan.plots.style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
 
 _SMALLEST_FONT, _TALLEST = 5.5, 30.0
+_DIFFERENCE_LEVELS = ["group", "minus", "parameter"]
 
 
 def rows_height(rows: int) -> float:
@@ -67,17 +68,26 @@ def forest(
 
 def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """The table from `group_differences` or `fit.contrasts()`."""
-    if not isinstance(table, pd.DataFrame) or "minus" not in table.index.names:
+    if not isinstance(table, pd.DataFrame) or table.index.names[-3:] != _DIFFERENCE_LEVELS:
         raise InputError("Give the table from group_differences or from a fit's contrasts().")
+    if table.empty:
+        raise InputError("The table has no rows to draw.")
     parameters = table.index.get_level_values("parameter")
-    pairs = table.index[parameters == "a"]
+    row, pairs = pd.factorize(pd.Series([key[:-1] for key in table.index]))
     ax = axes_or_new(ax, (6, rows_height(3 * len(pairs) + 6)))
     ax.axvline(0, color=GREY, lw=0.8)
-    handles = [
-        _draw_rows(ax, table[parameters == name], np.arange(len(pairs)) + offset, number)
-        for number, (name, offset) in enumerate({"a": -0.13, "b": 0.13}.items())
+    shown = [name for name in "ab" if name in parameters]
+    handles = []
+    for name, offset in zip(shown, (-0.13, 0.13) if len(shown) > 1 else (0,), strict=False):
+        own = parameters == name
+        handles.append(_draw_rows(ax, table[own], row[own] + offset, "ab".index(name)))
+    add_legend(ax, handles, [axis_label(name) for name in shown])
+    # Two moderators may have levels of the same names.
+    named = table.index.nlevels > 3 and len({pair[0] for pair in pairs}) > 1
+    labels = [
+        f"{literal(pair[0])}: " * named + f"{literal(pair[-2])} − {literal(pair[-1])}"
+        for pair in pairs
     ]
-    add_legend(ax, handles, [axis_label("a"), axis_label("b")])
-    _label_rows(ax, [f"{literal(pair[-3])} − {literal(pair[-2])}" for pair in pairs])
+    _label_rows(ax, labels)
     ax.set(xlabel="Difference")
     return ax

@@ -87,8 +87,7 @@ def prior_and_posterior(fit: Fit, parameter: str | None = None, *, ax: Axes | No
 
 def _prior_histogram(fit: PosteriorFit, name: str) -> tuple[Floats, Floats]:
     if isinstance(fit, BayesFit):
-        density = fit.prior_histograms[name]
-        return density, np.linspace(0, 1, len(density) + 1)
+        return fit.prior_histogram(name)
     assert isinstance(fit, HierarchicalFit)
     design, scale = fit.population.design, fit.settings["sigma_scale"]
     population = draw_from_prior(design, scale, _PRIOR_DRAWS, random_stream(fit.seed, "prior"))

@@ -36,6 +36,11 @@ class Columns:
     def has(self, *meanings: str) -> bool:
         return all(meaning in self._meant for meaning in meanings)
 
+    @property
+    def lists_cards(self) -> bool:
+        """Whether a row's answer is a list in one column, and not a column for each card."""
+        return bool(self.naming.chosen) or not any(map(self.has, CARDS))
+
     def take(self, meaning: str) -> Column:
         found = self._meant.get(meaning, [])
         if len(found) > 1:

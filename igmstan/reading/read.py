@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from igmstan.errors import InputError
-from igmstan.options import check_choice
+from igmstan.options import check_choice, refuse_unused
 from igmstan.reading.cells import clean_text, read_cells
-from igmstan.reading.headers import Naming, card_roles
+from igmstan.reading.columns import Columns, detect_layout
+from igmstan.reading.headers import Naming, card_roles, name_key
 from igmstan.reading.layouts import LAYOUTS, Reading, read_layout
 from igmstan.reading.sheet import Sheet, find_header, sheet_from_cells, sheet_from_frame
 from igmstan.selections import Selections
@@ -21,6 +23,7 @@ def read_selections(
     *,
     by: str | Sequence[str] | None = None,
     moderators: str | Sequence[str] = (),
+    participant: str | Sequence[str] | Literal[False] | None = None,
     cards: Mapping[str, str] | None = None,
     chosen: str | None = None,
     n_column: str | None = None,
@@ -39,6 +42,8 @@ def read_selections(
             the column `condition` if there is one.
         moderators: columns that a later analysis needs. Without `by`, trials that differ in them
             become different conditions.
+        participant: the column that says who answered, or several that say it together. The
+            usual names are found without it; False takes every trial as another person's.
         cards: your column names or card faces, each with its role, as in {"A": "p", …}.
         chosen: the column that lists each trial's chosen cards.
         n_column: the column with each condition's number of participants, if it is not `n`.
@@ -53,6 +58,7 @@ def read_selections(
         source,
         by=by,
         moderators=moderators,
+        participant=participant,
         cards=cards,
         chosen=chosen,
         n_column=n_column,
@@ -71,6 +77,7 @@ def open_source(
     *,
     by: str | Sequence[str] | None = None,
     moderators: str | Sequence[str] = (),
+    participant: str | Sequence[str] | Literal[False] | None = None,
     cards: Mapping[str, str] | None = None,
     chosen: str | None = None,
     n_column: str | None = None,
@@ -90,15 +97,35 @@ def open_source(
         raise InputError(f"delimiter is {delimiter!r}, but must be one character, such as ';'.")
     naming = Naming(card_roles(cards), n_column, chosen)
     if isinstance(source, pd.DataFrame):
-        if sheet or decimal or delimiter or encoding:
-            raise InputError("sheet, decimal, delimiter and encoding apply only to a file.")
+        for_files = {"sheet": sheet, "decimal": decimal, "delimiter": delimiter}
+        refuse_unused(read_selections, "on a DataFrame", encoding=encoding, **for_files)
         table = sheet_from_frame(source)
     elif isinstance(source, str | os.PathLike):
         table = _file_sheet(Path(source).expanduser(), naming, sheet, decimal, delimiter, encoding)
     else:
         raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
     groups = None if by is None else column_names(by)
-    return table, Reading(naming, layout, groups, column_names(moderators), keep_totals)
+    who = participant if participant is None or participant is False else column_names(participant)
+    layout = layout or detect_layout(table, naming)
+    reading = Reading(naming, layout, groups, column_names(moderators), keep_totals, who)
+    _refuse_unused_in_layout(table, reading)
+    return table, reading
+
+
+def _refuse_unused_in_layout(sheet: Sheet, reading: Reading) -> None:
+    naming, layout = reading.naming, reading.layout
+    unused: dict[str, object] = {}
+    if layout in ("counts", "patterns"):
+        unused["chosen"] = naming.chosen
+    if layout == "counts":
+        unused["participant"] = reading.participant or None
+    if layout == "trials":
+        unused["n_column"] = naming.n
+    refuse_unused(read_selections, f"on a table of {layout}", **unused)
+    columns = Columns(sheet, naming)
+    named = {name_key(column.name) for column in sheet.columns} & set(map(name_key, naming.cards))
+    if not named and not (layout in ("trials", "frequencies") and columns.lists_cards):
+        refuse_unused(read_selections, "when no column has its names", cards=naming.cards or None)
 
 
 def column_names(names: str | Sequence[str]) -> list[str]:
@@ -115,14 +142,12 @@ def _file_sheet(
     encoding: str | None,
 ) -> Sheet:
     sheets = read_cells(path, encoding, delimiter)
-    if decimal == "," and sheets[0].sheet is not None:
-        raise InputError(
-            f"{path} is a workbook, whose numbers have no decimal mark. Leave the option `decimal` "
-            "out, and store the numbers as numbers, not text."
-        )
+    if sheets[0].sheet is None:
+        refuse_unused(read_selections, f"on {path}, which is not a workbook", sheet=wanted)
+    else:
+        for_text = {"decimal": decimal, "delimiter": delimiter, "encoding": encoding}
+        refuse_unused(read_selections, f"on {path}, which is a workbook", **for_text)
     if wanted is not None:
-        if sheets[0].sheet is None:
-            raise InputError(f"{path} is not a workbook, so it has no sheet {wanted!r}.")
         check_choice("sheet", wanted, [str(cells.sheet) for cells in sheets])
         sheets = [cells for cells in sheets if cells.sheet == wanted]
     headers = [find_header(cells, naming) for cells in sheets]

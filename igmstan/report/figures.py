@@ -41,7 +41,7 @@ def report_figures(fit: Fit) -> list[Image]:
     images = [
         _image(
             "Left: observed selections; with several conditions, each is a dot, around their mean "
-            "± 1 SD. Right: the rates over all participants that the fit predicts.",
+            "± 1 SD. Right: the rates over all trials that the fit predicts.",
             [
                 partial(plots.selections, fit.data, by=next(iter(factors), None)),
                 partial(plots.predictive, fit),

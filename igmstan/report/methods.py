@@ -7,6 +7,7 @@ from igmstan.fits.mle import MLEFit
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.formatting import count_of
 from igmstan.hierarchy.design import Factor
+from igmstan.selections import Selections
 
 _UNIFORM = "a uniform prior on the admissible region of"
 
@@ -15,11 +16,12 @@ def methods_paragraph(fit: Fit) -> str:
     """Sentences for a paper's methods section."""
     sentences = [
         "We fitted the information gain model (Oaksford & Chater, 2003; Stringer, Borsboom & "
-        f"Wagenmakers, 2011) to {fit.data.describe().replace(', ', ' with ')}, fixing the "
+        f"Wagenmakers, 2011) to {_size(fit.data)}, fixing the "
         f"exception rate at {fit.epsilon:g} and using igmstan {fit.versions['igmstan']}."
     ]
     if len(fit.data) > 1 and not isinstance(fit, HierarchicalFit):
         sentences.append("Counts were summed over the conditions.")
+    sentences.append(_dependence(fit))
     if isinstance(fit, MLEFit):
         sentences += _maximum_likelihood(fit)
     if isinstance(fit, BayesFit):
@@ -30,6 +32,26 @@ def methods_paragraph(fit: Fit) -> str:
     if isinstance(fit, PosteriorFit):
         sentences += _posterior(fit)
     return " ".join(sentences)
+
+
+def _size(data: Selections) -> str:
+    trials = f", who gave {count_of(data.trials, 'trial')}" if data.repeated else ""
+    return f"{count_of(len(data), 'condition')} with {count_of(data.people, 'participant')}{trials}"
+
+
+def _dependence(fit: Fit) -> str:
+    divided = (
+        f"the counts and sample sizes were divided by a design effect of {fit.design_effect:.3g}"
+    )
+    if fit.design_effect_estimated:
+        return (
+            f"Since {fit.data.what_goes_together} may be correlated, {divided}. It was estimated "
+            "as the largest factor by which the variance of the score, with people as the units, "
+            "exceeded what independent choices would give."
+        )
+    if fit.design_effect > 1:
+        return f"To allow for correlated choices, {divided}, which we set."
+    return "Every choice of a card was treated as independent of the others (a design effect of 1)."
 
 
 def _maximum_likelihood(fit: MLEFit) -> list[str]:
@@ -43,7 +65,8 @@ def _maximum_likelihood(fit: MLEFit) -> list[str]:
     if fit.edge:
         sentences.append(f"The maximum lay on the boundary ({fit.edge}).")
     if settings["bootstrap"]:
-        sentences.append(f"The parametric bootstrap had {settings['bootstrap']:,} replicates.")
+        how = "resampled participants" if fit.design_effect_estimated else "was parametric"
+        sentences.append(f"The bootstrap {how}, with {settings['bootstrap']:,} replicates.")
     return sentences
 
 
@@ -68,7 +91,13 @@ def _hierarchy(fit: HierarchicalFit) -> list[str]:
 
 def _posterior(fit: PosteriorFit) -> list[str]:
     settings, checks = fit.settings, fit.diagnostics
-    if settings.get("method") == "exact":
+    if fit.method == "importance":
+        sentences = [
+            "Because NUTS chains failed their checks, the population's posterior was drawn by "
+            "adaptive importance sampling, with each condition's parameters integrated out by "
+            f"quadrature (effective sample size {checks.ess_bulk:,.0f})."
+        ]
+    elif fit.method == "exact":
         why = ", because NUTS chains did not reproduce it" if checks.attempts else ""
         sentences = [f"The posterior was computed by adaptive quadrature{why}."]
     else:
@@ -89,8 +118,10 @@ def _posterior(fit: PosteriorFit) -> list[str]:
         if not checks.converged:
             sentences.append("The chains did not converge.")
     point = {"MAP": "marginal posterior modes, with b derived from a and c", "median": "medians"}
+    medians = isinstance(fit, HierarchicalFit) and fit.spread_estimate == "median"
+    spreads = ", and medians for the standard deviations" * medians
     return [
         *sentences,
-        f"Estimates are {point[settings['estimate']]}; intervals are "
+        f"Estimates are {point[settings['estimate']]}{spreads}; intervals are "
         f"{100 * settings['level']:g}% equal-tailed credible intervals.",
     ]

@@ -10,6 +10,7 @@ from igmstan.checks.predictive import check_fit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.formatting import format_table
+from igmstan.options import check_ending
 from igmstan.report.figures import report_figures
 from igmstan.report.methods import methods_paragraph
 from igmstan.writing import write_file
@@ -17,6 +18,7 @@ from igmstan.writing import write_file
 
 def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
     """Write one HTML page with estimates, diagnostics, checks, figures, methods and provenance."""
+    check_report_path(path)
     checks = check_fit(fit)
     check_tables = {"Cards": format_table(checks.cards)}
     if len(fit.data) > 1:
@@ -43,6 +45,11 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
         details=details,
     )
     write_file(path, page.encode())
+
+
+def check_report_path(path: str | os.PathLike[str]) -> None:
+    """The report is a web page, and no other program would open it under another ending."""
+    check_ending(path, (".html", ".htm"))
 
 
 def _rows(table: pd.DataFrame) -> list[tuple[tuple[object, ...], list[str]]]:

@@ -9,12 +9,20 @@ from scipy.special import chdtrc
 
 from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
+from igmstan.estimators.bayes import fit_bayes
 from igmstan.estimators.hierarchical import check_sigma_scale
 from igmstan.exact import prior_alone
 from igmstan.formatting import format_p
 from igmstan.hierarchy.design import Design
 from igmstan.hierarchy.population import draw_from_prior
-from igmstan.options import DEFAULT_EPSILON, check_choice, check_epsilon, check_whole
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    check_choice,
+    check_epsilon,
+    check_whole,
+    refuse_unused,
+)
 from igmstan.parameters import natural_scale
 from igmstan.priors import BetaPrior, resolve_prior
 from igmstan.quadrature.draws import draw_logits
@@ -37,7 +45,7 @@ class Calibration:
 
     Attributes:
         outcomes: how many fits had each status. Unconverged fits keep their ranks.
-        replaced: pooled fits whose chains gave way to the exact posterior.
+        replaced: fits whose chains gave way to the exact posterior or importance sampling.
     """
 
     ranks: pd.DataFrame
@@ -76,7 +84,7 @@ class Calibration:
 
     def __repr__(self) -> str:
         outcomes = ", ".join(f"{size:,} {name}" for name, size in self.outcomes.items())
-        replaced = f" ({self.replaced} by the exact posterior)" if self.replaced else ""
+        replaced = f" ({self.replaced} not by their chains)" if self.replaced else ""
         return (
             f"Calibration {'passed' if self.passed else 'FAILED'} ({format_p(self.p_value)}). "
             f"Fits: {outcomes}{replaced}. Seed {self.seed}\n\n"
@@ -110,10 +118,13 @@ def calibration_study(
     scale = check_sigma_scale(true_sigma_scale or options.get("sigma_scale", 1))
     if estimator == "hierarchical":
         conditions = check_whole("conditions", 8 if conditions is None else conditions, 2, 10_000)
-    elif conditions is None and true_sigma_scale is None:
-        conditions = 1
     else:
-        raise InputError("conditions and true_sigma_scale need the hierarchical estimator.")
+        unused = {"conditions": conditions, "true_sigma_scale": true_sigma_scale}
+        refuse_unused(calibration_study, "without the hierarchical estimator", **unused)
+        conditions = 1
+    refuse_unused(fit_bayes, "on ranks", level=options.get("level", DEFAULT_LEVEL))
+    if options.get("design_effect") not in (None, 1):
+        raise InputError("A calibration simulates independent choices, so leave design_effect out.")
 
     with study_folder(folder, seed, options) as (root, seed):
         random = random_stream(seed, "calibration")
@@ -137,5 +148,6 @@ def calibration_study(
         list(truth), axis=1
     )
     outcomes = {str(name): int(size) for name, size in results["status"].value_counts().items()}
-    exact = options.get("method") == "nuts" and (results.get("method") == "exact")
-    return Calibration(ranks.dropna().astype(int), outcomes, int(np.sum(exact)), seed)
+    sampled = options.get("method", "nuts") == "nuts"
+    replaced = sampled and np.isin(results.get("method", ""), ["exact", "importance"])
+    return Calibration(ranks.dropna().astype(int), outcomes, int(np.sum(replaced)), seed)

@@ -75,13 +75,15 @@ def design_study(
     replicates: int = 500,
     threshold: float = 10,
     epsilon: float = DEFAULT_EPSILON,
+    design_effect: float | None = None,
     seed: int | None = None,
     folder: FolderPath | None = None,
     **options: Any,
 ) -> DesignAnalysis:
     """Simulate groups at the given a and b for each n, and test `both_differ` against `same`.
 
-    A Bayes factor of `threshold` or more either way counts. `options` go to `run_batch`.
+    A Bayes factor of `threshold` or more either way counts. With a `design_effect` the counts vary
+    that much more, as real ones do, and are fitted with it. `options` go to `run_batch`.
     """
     epsilon, sizes = check_epsilon(epsilon), np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
@@ -93,7 +95,8 @@ def design_study(
     people = sizes.repeat(replicates)
 
     with study_folder(folder, seed, options) as (root, seed):
-        each = simulated_datasets(x, y, people[:, None], epsilon, random_stream(seed, "design"))
+        random = random_stream(seed, "design")
+        each = simulated_datasets(x, y, people[:, None], epsilon, random, design_effect)
         # Each study's groups by themselves, and then added up as `same` has them.
         by_group = each.counts.reshape(-1, groups, 4)
         counts = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1)
@@ -101,12 +104,15 @@ def design_study(
             counts.reshape(-1, 4), np.outer(people, [*[1] * groups, groups]).ravel()
         )
         data = replace(data, columns=pd.DataFrame({"dataset": data.labels}))
-        results = fit_all(data, root, "bayes", seed, epsilon=epsilon, **options)
+        results = fit_all(
+            data, root, "bayes", seed, epsilon=epsilon, design_effect=design_effect, **options
+        )
 
     def by_study(values: ArrayLike) -> np.ndarray:
         return np.asarray(values).reshape(len(sizes), replicates, groups + 1)
 
-    kernel = by_study(results["log_marginal_likelihood"] - log_coefficients(data.counts, data.n))
+    coefficients = log_coefficients(*data.effective(design_effect or 1))
+    kernel = by_study(results["log_marginal_likelihood"] - coefficients)
     differ = bool(np.ptp(x) or np.ptp(y))
     for_truth = (kernel[..., :-1].sum(axis=2) - kernel[..., -1]) * (1 if differ else -1)
     rows = []

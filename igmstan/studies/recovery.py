@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from igmstan.errors import InputError
-from igmstan.options import DEFAULT_EPSILON, check_choice, check_epsilon, check_number, check_whole
+from igmstan.estimators.choice import options_of
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    check_choice,
+    check_epsilon,
+    check_number,
+    check_whole,
+    refuse_unused,
+)
 from igmstan.parameters import b_from, logits_of
 from igmstan.reading.read import column_names
 from igmstan.seeds import random_stream
@@ -65,7 +73,9 @@ def _performance(fits: pd.DataFrame) -> dict[str, float]:
     good = fits[(fits["status"] == "ok") & fits["estimate"].notna()]
     error, root_size = good["estimate"] - good["truth"], np.sqrt(max(len(good), 1))
     sd, rmse = error.std(), np.sqrt((error**2).mean())
-    covered = (good["lower"] <= good["truth"]) & (good["truth"] <= good["upper"])
+    # No equal-tailed interval of a spread reaches 0, so its coverage of 0 would say nothing.
+    inside = good[(good["truth"] > 0) | ~good["parameter"].str.startswith("sigma")]
+    covered = (inside["lower"] <= inside["truth"]) & (inside["truth"] <= inside["upper"])
     return {
         "fits": len(fits),
         "failures": len(fits) - len(good),
@@ -76,6 +86,19 @@ def _performance(fits: pd.DataFrame) -> dict[str, float]:
         "rmse": rmse,
         "rmse_mcse": (error**2).std() / (2 * rmse * root_size) if rmse else np.nan,
         **share_with_error("coverage", covered.to_numpy()),
+    }
+
+
+def _shared_out(options: dict[str, Any], names: list[str]) -> dict[str, dict[str, Any]]:
+    """Give each estimator its own options. One that none takes stays, for the batch to refuse."""
+    takes = {name: set(options_of(name, {})) for name in names}
+    for name in names:
+        if name == "hierarchical" or (name == "bayes" and options.get("method") == "nuts"):
+            takes[name].add("time_limit")
+    particular = set().union(*takes.values())
+    return {
+        name: {k: v for k, v in options.items() if k in own or k not in particular}
+        for name, own in takes.items()
     }
 
 
@@ -113,6 +136,11 @@ def recovery_study(
         b = b_from(np.asarray(a), c, epsilon)
     default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
     names = default if estimators is None else column_names(estimators)
+    if conditions == 1:
+        refuse_unused(recovery_study, "with one condition", sigma_a=sigma_a, sigma_c=sigma_c)
+        if "hierarchical" in names:
+            raise InputError("The hierarchical estimator needs `conditions` of 2 or more.")
+    options_by_estimator = _shared_out(options, names)
     x, y = (np.ravel(logits) for logits in logits_of(a, b, epsilon))
     check_whole(
         "The number of conditions to simulate",
@@ -128,20 +156,18 @@ def recovery_study(
     tables = []
     with (
         study_folder(folder, seed, options) as (root, seed),
-        with_shared_workers(options, len(design)) as options,
+        with_shared_workers(options, len(design)) as workers,
     ):
         random = random_stream(seed, "recovery")
         logit_a, logit_c = (
             random.normal(centre[pair, None], sigma, (len(pair), conditions))
             for centre, sigma in zip((x, y), sigmas, strict=True)
         )
-        data = simulated_datasets(logit_a, logit_c, sizes[size, None], epsilon, random)
+        data = simulated_datasets(
+            logit_a, logit_c, sizes[size, None], epsilon, random, options.get("design_effect")
+        )
         for estimator in names:
-            own = {
-                k: v
-                for k, v in options.items()
-                if k not in ("prior", "method") or estimator != "mle"
-            }
+            own = options_by_estimator[estimator] | workers
             results = fit_all(data, root, estimator, seed, epsilon=epsilon, **own)
             truths = {"a": design["true_a"], "b": design["true_b"]}
             if estimator == "hierarchical":

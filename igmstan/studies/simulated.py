@@ -20,6 +20,8 @@ from igmstan.batch.results import collect_batch
 from igmstan.batch.run import run_batch
 from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
+from igmstan.likelihood import draw_counts
+from igmstan.options import check_design_effect, refuse_unused
 from igmstan.seeds import resolve_seed
 from igmstan.selections import Selections, make_selections
 from igmstan.table import table_for
@@ -48,29 +50,36 @@ def study_folder(
     elif options.get("executor"):
         raise InputError("A study on an executor needs a `folder` that its workers can see.")
     else:
+        kept = {name: options[name] for name in ("save_fits", "retry") if name in options}
+        refuse_unused(run_batch, "in a study that has no `folder`", **kept)
         with tempfile.TemporaryDirectory(prefix="igmstan-") as scratch:
             yield Path(scratch), resolve_seed(seed)
 
 
 @contextmanager
 def with_shared_workers(options: Mapping[str, Any], datasets: int) -> Iterator[dict[str, Any]]:
-    """Options under which a large study's batches use one set of processes, started once."""
+    """The option by which a large study's batches use one set of processes, started once."""
     if datasets < _LARGE_STUDY or available_cpus() == 1 or {"executor", "workers"} & set(options):
-        yield dict(options)
+        yield {}
     else:
         with local_processes(available_cpus()) as pool:
-            yield {**options, "executor": pool}
+            yield {"executor": pool}
 
 
 def simulated_datasets(
-    logit_a: Floats, logit_c: Floats, n: Ints, epsilon: float, random: np.random.Generator
+    logit_a: Floats,
+    logit_c: Floats,
+    n: Ints,
+    epsilon: float,
+    random: np.random.Generator,
+    design_effect: float | None = None,
 ) -> Selections:
-    """The arguments broadcast to data sets × conditions."""
+    """The arguments broadcast to data sets × conditions. A design effect widens their variance."""
     x, y, people = np.broadcast_arrays(logit_a, logit_c, n)
     empty = make_selections(np.zeros((people.size, 4)), people.ravel())
     probabilities = expit(table_for(epsilon).log_odds(x.ravel(), y.ravel()))
     dataset = np.arange(1, len(people) + 1).repeat(people.shape[1])
-    counts = random.binomial(empty.n[:, None], probabilities)
+    counts = draw_counts(empty.n, probabilities, check_design_effect(design_effect) or 1, random)
     return replace(empty, counts=counts, columns=pd.DataFrame({"dataset": dataset}))
 
 

@@ -8,6 +8,7 @@ data {
   int<lower=1> J;
   array[J] int<lower=1> n;
   array[J, 4] int<lower=0> counts;
+  real<lower=1> design_effect;
 }
 parameters {
   // Above 0.5 the rule would mostly fail, and mirror-image solutions appear.
@@ -20,5 +21,5 @@ transformed parameters {
 }
 model {
   a ~ beta(1, 2);  // with c uniform, this is uniform on the possible (a, b)
-  counts ~ igm(n, a, b, epsilon);
+  target += igm_lpmf(counts | n, a, b, epsilon) / design_effect;
 }

@@ -6,6 +6,7 @@ data {
   int<lower=1> J;
   array[J] int<lower=1> n;
   array[J, 4] int<lower=0> counts;
+  real<lower=1> design_effect;
   real<lower=0, upper=1> epsilon;
   int<lower=1> G;                        // experiments
   array[J] int<lower=1, upper=G> group;  // each condition's experiment
@@ -35,7 +36,8 @@ model {
   vector[J] logit_a = logit_a0 + tau_a * experiment_a[group] + sigma_a * z_a;
   vector[J] logit_c = logit_c0 + tau_c * experiment_c[group] + sigma_c * z_c;
   target += sum(igm_log_kernel(to_matrix(counts), to_vector(n),
-                               igm_log_odds(logit_a, logit_c, epsilon, igm_default_link())));
+                               igm_log_odds(logit_a, logit_c, epsilon, igm_default_link())))
+            / design_effect;
 }
 generated quantities {
   real a0 = inv_logit(logit_a0);
