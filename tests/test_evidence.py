@@ -245,6 +245,6 @@ def test_the_loo_table_is_ours_and_unrounded(fits):
     assert list(table) == ["rank", "elpd", "p", "elpd_diff", "weight", "se", "dse", "warning"]
     best, other = (named[name].loo() for name in ("content", "plain"))
     assert table.loc["plain", ["rank", "elpd", "se", "elpd_diff"]].tolist() == pytest.approx(
-        [1, other.elpd, other.se, best.elpd - other.elpd]
+        [1, other.elpd, np.sqrt(24) * other.elpd_i.values.std(), best.elpd - other.elpd]
     )
     assert table["weight"].sum() == pytest.approx(1) and table["weight"]["content"] > 0.9
