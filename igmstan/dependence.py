@@ -24,8 +24,8 @@ from igmstan.participants import Participants, Totals
 from igmstan.selections import Selections
 from igmstan.table import table_for
 
-# Conditions with fewer people than this are taken together, to estimate R.
-_FEW = 5
+# Conditions with fewer units than this are taken together, to estimate R.
+_FEW_PEOPLE, _FEW_TRIALS = 5, 3
 # Where a t distribution is matched: beyond the ends of an interval, as Bayes factors need.
 _FAR_TAIL = 0.995
 _GRID = 40
@@ -87,12 +87,10 @@ def _shared_effect(patterns: Ints, participants: Participants | None, epsilon: f
     def largest(cells: _Cells, *, by_person: bool) -> float:
         basis = _basis_at_estimate(cells.patterns, epsilon)
         each, ratios = cells.projected(basis), []
-        overlaps = cells.across(basis), np.zeros((4, 4))
-        for weight, across in zip(cells.weightings, overlaps, strict=True):
-            mean = np.average(each, 0, weight) + across / weight.sum()
-            ratios.append(
-                _largest_ratio(mean[None], cells.shared_df(weight) if by_person else None)[0]
-            )
+        for weight in cells.weightings:
+            mean = np.average(each, 0, weight) + cells.across(basis, weight)
+            df = cells.shared_df(weight) if by_person else None
+            ratios.append(_largest_ratio(mean[None], df)[0])
         return float(max(ratios))
 
     by_trial = largest(_shared_cells(patterns, None), by_person=False)
@@ -115,7 +113,10 @@ def card_effects(data: Selections) -> tuple[Floats, float]:
 def resample_people(
     totals: Selections, size: int, random: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The counts and n of `size` bootstrap samples of the people in a single condition."""
+    """The counts and n of `size` bootstrap samples of the people in a single condition.
+
+    A few people vary less than their population, so the samples are spread as Student's t is.
+    """
     assert totals.patterns is not None
     if totals.participants is not None and totals.people > 1:
         people = totals.participants.totals()
@@ -130,7 +131,10 @@ def resample_people(
     drawn = np.vstack(
         [random.multinomial(copies.sum(), copies / copies.sum(), part) @ kinds for part in parts]
     )
-    return drawn[:, 1:], drawn[:, 0]
+    n, expected = drawn[:, :1], drawn[:, :1] * totals.counts / totals.n
+    df = max(totals.trials**2 / float(copies @ kinds[:, 0] ** 2) - 1, 1.0)
+    wider = np.sqrt(1 + 1 / df) * stdtrit(df, 0.975) / ndtri(0.975)
+    return np.clip(expected + wider * (drawn[:, 1:] - expected), 0, n), n[:, 0]
 
 
 def _rows(people: Totals, kept: np.ndarray) -> Totals:
@@ -139,7 +143,7 @@ def _rows(people: Totals, kept: np.ndarray) -> Totals:
 
 def _shared_cells(patterns: Ints, participants: Participants | None) -> "_Cells":
     """Each condition as a cell, and the small ones together as one."""
-    units = patterns.sum(axis=1)
+    small = patterns.sum(axis=1) < _FEW_TRIALS
     by_person = np.zeros(len(patterns), dtype=bool)
     if participants is not None and len(participants.names) > 1:
         totals = participants.totals()
@@ -147,8 +151,8 @@ def _shared_cells(patterns: Ints, participants: Participants | None) -> "_Cells"
         # A condition that is one person, who is in no other, has that person's effect as its own.
         alone = (heads[totals.condition] == 1) & (np.bincount(totals.person)[totals.person] == 1)
         by_person[totals.condition[~alone]] = True
-        units = np.where(by_person, heads, units)
-    _, cell = np.unique(np.where(units < _FEW, -1, np.arange(len(units))), return_inverse=True)
+        small = np.where(by_person, heads < _FEW_PEOPLE, small)
+    _, cell = np.unique(np.where(small, -1, np.arange(len(small))), return_inverse=True)
     people = _NOBODY
     if participants is not None and by_person.any():
         kept = np.flatnonzero(by_person)
@@ -215,24 +219,35 @@ class _Cells:
         """Each cell's R in its own basis."""
         return np.asarray(basis.swapaxes(1, 2) @ self.covariance() @ basis)
 
-    def across(self, basis: Floats) -> Floats:
-        """What people who are in several cells add to the covariance of the total score."""
-        scores = np.einsum("pi,pij->pj", self._residuals(), basis[self.people.condition])
+    def across(self, basis: Floats, weight: Floats) -> Floats:
+        """What people who are in several cells add to that weighted mean of the cells' R."""
+        weighted = basis * np.sqrt(weight / weight.sum() / self.n)[:, None, None]
+        scores = np.einsum("pi,pij->pj", self._residuals(), weighted[self.people.condition])
         by_person = _add_up(self.people.person, scores, 1)
         return np.asarray(by_person.T @ by_person - scores.T @ scores)
 
     @property
-    def weightings(self) -> tuple[Floats, Floats]:
-        """Of the cells' R: in a total, where large cells matter, and in differences of rates."""
+    def weightings(self) -> list[Floats]:
+        """Of the cells' R, one for each kind of estimate that must not be overconfident.
+
+        Large cells matter in a total, and small ones in a difference. The cells whose people gave
+        the most trials may be a group of their own.
+        """
         informative = (self.df > 0) | (self.df.max() == 0)
-        return informative * self.n, informative / self.n
+        people = self.people
+        in_all = np.bincount(people.person, people.trials)[people.person]
+        load = self.singles.sum(1) + np.bincount(
+            people.condition, people.trials * in_all, len(self.n)
+        )
+        load = informative * load / self.n
+        return [informative * self.n, informative / self.n, (load >= load.max() / 2) * self.n]
 
     def shared_df(self, weight: Floats) -> float:
         """Satterthwaite's degrees of freedom of a weighted mean of the cells' R."""
-        share = weight / weight.sum()
+        share, counted = weight / weight.sum(), weight > 0
         df = 1 / (share**2 / np.maximum(self.df, 1)).sum()
-        units = len(np.unique(self.people.person)) + self.singles.sum()
-        return float(np.clip(units - 1, 1, max(df, 1)))
+        people = len(np.unique(self.people.person[counted[self.people.condition]]))
+        return float(np.clip(people + self.singles[counted].sum() - 1, 1, max(df, 1)))
 
 
 def _largest_ratio(projected: Floats, df: Floats | float | None = None) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from igmstan.arrays import Bools, Floats
+from igmstan.dependence import DesignEffect, as_separate_groups, design_effect_for
 from igmstan.heterogeneity import heterogeneity_test
 from igmstan.likelihood import draw_counts, g_squared
 from igmstan.selections import Selections
@@ -25,6 +26,20 @@ def pooling_flags(data: Selections, design_effect: float | None) -> list[str]:
         f"The {len(data):,} conditions were pooled: their counts were added up, as if all shared "
         f"one a and b. {test} If they differ, these intervals are too narrow; "
         "fit_hierarchical allows for that."
+    ]
+
+
+def shared_people_flags(data: Selections, effect: DesignEffect, epsilon: float) -> list[str]:
+    """Say that a design effect which protects the means has hidden some of the spreads."""
+    if not (effect.estimated and data.repeated):
+        return []
+    within = design_effect_for(as_separate_groups(data), None, epsilon).value
+    if effect.value < 1.2 * within:
+        return []
+    return [
+        f"People answered in several conditions, which raises the design effect from {within:.3g} "
+        f"to {effect.value:.3g}. The population's means and contrasts need that, but it makes the "
+        "conditions look more alike than they are: take the spreads as lower limits."
     ]
 
 

@@ -105,7 +105,7 @@ class Selections:
     @property
     def what_goes_together(self) -> str:
         """The dependence that these data can show, in words."""
-        return "each person's four choices" + " and trials" * self.repeated
+        return "each person's four choices" + " and trials" * (self.repeated and self.people > 1)
 
     def effective(self, design_effect: float) -> Effective:
         """The numbers that enter the likelihood."""

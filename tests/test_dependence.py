@@ -91,7 +91,7 @@ def test_a_design_effect_of_1_is_the_fit_of_the_counts(table):
     for estimator in (igm.fit_mle, igm.fit_bayes, igm.fit_hierarchical):
         papers = estimator(data, design_effect=1, seed=1).summary()
         assert papers.equals(estimator(data.counts, data.n, seed=1).summary())
-        assert estimator(data, seed=1).summary()["sd"].iloc[0] > 1.2 * papers["sd"].iloc[0]
+        assert estimator(data, seed=1).summary()["sd"].iloc[0] > 1.1 * papers["sd"].iloc[0]
 
 
 def test_people_and_trials_are_counted_apart(table, tmp_path):
@@ -112,7 +112,9 @@ def test_people_and_trials_are_counted_apart(table, tmp_path):
     assert (named["design_effect"], unnamed["design_effect"]) == (fit.design_effect, 2)
 
 
-@pytest.mark.parametrize("name", ["Subject", "subject_nr", "Participant ID", "PROLIFIC_PID", "id"])
+@pytest.mark.parametrize(
+    "name", ["Subject", "subject_nr", "Participant ID", "PROLIFIC_PID", "subj_idx", "id"]
+)
 def test_the_usual_names_are_found(table, name):
     renamed = table.rename(columns={"participant": name})
     assert igm.read_selections(renamed).people == 60
@@ -122,10 +124,18 @@ def test_the_usual_names_are_found(table, name):
 def test_which_column_names_people(table):
     assert igm.read_selections(table.assign(id=table.index)).people == 60
     assert igm.read_selections(table.assign(subject=table["participant"] + 7)).people == 60
-    with pytest.raises(igm.InputError, match="'participant' and 'subject'.*option `participant`"):
+    with pytest.raises(igm.InputError, match=r"'participant' and 'subject'.*option `participant`"):
         igm.read_selections(table.assign(subject="maths"))
     with pytest.raises(igm.InputError, match="Row 3: participant is missing"):
         igm.read_selections(table.assign(participant=table["participant"].mask(table.index == 2)))
+
+    with pytest.raises(igm.InputError, match=r"'subject' and 'id'.*participant=False"):
+        igm.read_selections(table.rename(columns={"participant": "id", "group": "subject"}))
+    assert "`participant`" in repr(
+        igm.read_selections(table.rename(columns={"participant": "who"}))
+    )
+    each = table.groupby("participant")[CARDS].sum().assign(n=8)
+    assert "do not keep who answered" in repr(igm.read_selections(each))
 
     restarting = table.assign(participant=table["participant"] % 30)
     assert "starts again" in repr(igm.read_selections(restarting))
@@ -169,6 +179,25 @@ def test_a_condition_that_is_one_person_has_that_persons_effect_already(table):
     assert (
         igm.stan_data(igm.read_selections(table, by=["participant", "item"]))["design_effect"] > 3
     )
+
+
+def test_a_small_group_with_many_trials_sets_the_shared_value(table):
+    singles = simulate_trials(2000, 1, (1, 1.2), np.random.default_rng(2))
+    singles = singles.assign(participant=singles.index + 100, group="z", item=singles.index % 100)
+    few, everyone = (
+        igm.read_selections(t, by=["group", "item"]) for t in (table, pd.concat([table, singles]))
+    )
+    assert igm.stan_data(everyone)["design_effect"] >= 0.99 * igm.stan_data(few)["design_effect"]
+    with pytest.warns(igm.FitWarning, match="spreads as lower limits"):
+        igm.fit_hierarchical(few, seed=1)
+
+
+def test_the_check_of_a_pooled_fit_sees_conditions_that_differ_within_people(table):
+    changed = table.assign(q=table["q"].where(table["item"] > 0, table["p"]))
+    data = igm.read_selections(changed, by="item")
+    for fit in (igm.fit_mle(data, seed=1), igm.fit_bayes(data, method="exact", seed=1)):
+        checks = igm.check_fit(fit)
+        assert checks.p_value <= 2 * checks.heterogeneity.p_value < 0.05
 
 
 def test_bayes_factors_and_loo_use_one_design_effect(table):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twin
-from helpers import BITS, PATTERNS, simulate_trials, with_rates
+from helpers import BITS, CARDS, PATTERNS, simulate_trials, with_rates
 
 import igmstan as igm
 
@@ -109,7 +109,7 @@ def test_intervals_hardly_grow_without_dependence(trials):
 
 
 def repeating_themselves(people, random):
-    """Each gives one answer four times, and chooses the cards independently at the model's rates."""
+    """Each gives one answer four times, and chooses cards independently at the model's rates."""
     once = simulate_trials(people, 1, (0, 0), random)
     return once.loc[once.index.repeat(4)].reset_index(drop=True)
 
@@ -147,17 +147,32 @@ def test_the_bootstrap_and_the_predictive_check_keep_their_level():
 
 
 @pytest.mark.slow
-def test_a_hierarchical_contrast_when_people_answer_in_several_conditions():
-    """Two groups answer the same four items twice, and each pair of group and item is a condition."""
+@pytest.mark.parametrize(("people", "trials"), [(5, 16), (20, 8), (40, 1)])
+def test_bootstrap_intervals_cover_with_few_people(people, trials):
+    random = np.random.default_rng(1)
+    # What a pooled fit estimates is the model's nearest point to the population's mean rates.
+    truth = igm.fit_mle(simulate_trials(200_000, 1, (0.5, 0.8), random)[CARDS], seed=1).summary()
+    covered = []
+    for _ in range(300):
+        table = simulate_trials(people, trials, (0.5, 0.8), random)
+        found = igm.fit_mle(table, interval="bootstrap", bootstrap=300, seed=1).summary()
+        covered.append(truth["estimate"].between(found["lower"], found["upper"])[:2])
+    print(people, trials, "bootstrap coverage", np.mean(covered, axis=0))
+    assert np.mean(covered, axis=0).min() >= 0.92
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sizes", "trials"), [([30, 30], [8, 8]), ([20, 800], [8, 1])])
+def test_a_hierarchical_contrast_when_people_answer_in_several_conditions(sizes, trials):
+    """Two groups answer eight items, and each pair of a group and an item is a condition."""
     random, excluded = np.random.default_rng(1), []
-    for _ in range(100):
-        table = simulate_trials(60, 8, (1, 1.2), random)
-        table = table.assign(
-            group=np.where(table["participant"] < 30, "x", "y"), item=table.index % 4
+    for _ in range(200):
+        table = simulate_trials(sum(sizes), np.repeat(trials, sizes), (1, 1.2), random)
+        group = np.where(table["participant"] < sizes[0], "x", "y")
+        data = igm.read_selections(
+            table.assign(group=group, item=table.index % 8), by=["group", "item"]
         )
-        found = igm.group_differences(
-            igm.read_selections(table, by=["group", "item"]), "group", seed=1
-        )
+        found = igm.group_differences(data, "group", seed=1)
         excluded.append((found["lower"] > 0) | (found["upper"] < 0))
-    print("exclude zero", np.mean(excluded, axis=0))
+    print(sizes, trials, "exclude zero", np.mean(excluded, axis=0))
     assert np.mean(excluded, axis=0).max() <= 0.07

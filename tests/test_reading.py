@@ -205,7 +205,7 @@ def test_grouping_by_other_columns_does_not_replace_the_files_conditions(read):
 def test_an_option_that_would_be_ignored_or_misapplied_is_refused(read):
     with pytest.raises(igm.InputError, match="`decimal` has no effect on a DataFrame"):
         igm.read_selections(pd.DataFrame(COUNTS, columns=CARDS).assign(n=30), decimal=",")
-    with pytest.raises(igm.InputError, match="`decimal` has no effect.*workbook"):
+    with pytest.raises(igm.InputError, match=r"`decimal` has no effect.*workbook"):
         read(workbook(data=[["n", *CARDS], [25, *COUNTS[0]]]), "book.xlsx", decimal=",")
 
 

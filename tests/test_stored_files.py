@@ -64,6 +64,7 @@ def test_a_damaged_fit_is_refused_and_a_batch_makes_it_again(tmp_path):
         path.write_bytes(content)
         with pytest.raises(igm.InputError, match=r"0000002\.nc .*damaged"):
             igm.load_fit(path)
+    assert igm.batch_status(tmp_path).damaged == (path,)
     igm.run_batch(long_table(2, 1), tmp_path, **options)
     assert igm.load_fit(path).summary().equals(summary)
 
@@ -88,6 +89,9 @@ def test_a_version_1_folder_of_trials_keeps_the_papers_likelihood(tmp_path):
         igm.run_batch(source, folder, design_effect=2, chains=2)
     # Its command had an option that has no effect, and would be refused in a new folder.
     assert igm.run_batch(source, folder, chains=2).outcomes == {"ok": 1001}
+    # A study passes the default on, and a doubt about who answered does not matter here.
+    doubtful = pd.read_csv(source).assign(subject="maths")
+    assert igm.run_batch(doubtful, folder, chains=2, design_effect=None).missing == 0
     found, data = igm.collect_batch(folder), igm.read_selections(source, by="dataset")
     assert found["design_effect"].eq(1).all() and igm.fit_many(data)["design_effect"].iloc[0] > 2
     expected = igm.fit_many(data.counts, data.n)["a_upper"].to_numpy()

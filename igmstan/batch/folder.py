@@ -79,27 +79,28 @@ class Folder:
     def write_result(self, piece: int, table: pd.DataFrame) -> None:
         _write(self.result(piece), _as_parquet(table))
 
-    def read_result(self, piece: int, columns: list[str] | None = None) -> pd.DataFrame:
-        return _read_parquet(self.result(piece), self.format, columns)
-
     def read_results(
-        self, pieces: Container[int], columns: list[str] | None = None
-    ) -> tuple[dict[int, pd.DataFrame], list[int]]:
-        """The tables of those `pieces` that are done, and the pieces whose files are damaged."""
-        tables, damaged = {}, []
+        self, pieces: Container[int], columns: list[str] | None = None, *, with_fits: bool = False
+    ) -> tuple[dict[int, pd.DataFrame], dict[int, Path]]:
+        """The tables of those `pieces` that are done, and the file of each that is damaged.
+
+        `with_fits` checks the saved fits too, which may be large.
+        """
+        tables, damaged = {}, {}
         for piece in filter(pieces.__contains__, self.finished_pieces()):
+            fit = self.saved_fit(piece)
+            if with_fits and fit.exists() and _fails_checksum(_read(fit), self.format):
+                damaged[piece] = fit
+                continue
             try:
-                tables[piece] = self.read_result(piece, columns)
+                tables[piece] = _read_parquet(self.result(piece), self.format, columns)
             except DamageError:
-                damaged.append(piece)
+                damaged[piece] = self.result(piece)
         return tables, damaged
 
     def saved_fit(self, number: int) -> Path:
+        """Where fits are saved, each data set is a piece of its own."""
         return self.path / "fits" / f"{number + 1:07d}.nc"
-
-    def is_damaged(self, path: Path) -> bool:
-        """Whether one of the folder's files is there, but not as it was written."""
-        return path.exists() and _fails_checksum(_read(path), self.format)
 
 
 def open_folder(path: str | os.PathLike[str]) -> Folder:

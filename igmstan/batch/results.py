@@ -33,7 +33,7 @@ class Status:
     Attributes:
         outcomes: how many data sets ended "ok", "unconverged", "bad", "failed" or "timeout".
         missing: how many have no result yet.
-        damaged: result files that are not as they were written. Their data sets count as missing.
+        damaged: files that are not as they were written. Their data sets count as missing.
         job: Slurm's job number, if this call submitted one.
     """
 
@@ -65,10 +65,16 @@ def _damage_text(files: Sequence[Path]) -> str:
 
 def batch_status(folder: str | os.PathLike[str]) -> Status:
     """How far a batch has come. It may be running."""
-    batch = open_folder(folder)
-    tables, damaged = batch.read_results(range(batch.settings.pieces), ["status"])
+    return status_of(open_folder(folder), with_fits=True)
+
+
+def status_of(batch: Folder, *, with_fits: bool = False) -> Status:
+    """`with_fits` checks the saved fits for damage too."""
+    tables, damaged = batch.read_results(
+        range(batch.settings.pieces), ["status"], with_fits=with_fits
+    )
     outcomes = Counter(status for table in tables.values() for status in table["status"].tolist())
-    total, files = batch.settings.datasets, tuple(map(batch.result, damaged))
+    total, files = batch.settings.datasets, tuple(damaged.values())
     missing = total - outcomes.total()
     return Status(batch.path, total, dict(outcomes), missing, batch.settings.seed, files)
 
@@ -88,7 +94,7 @@ def collect_batch(
     batch = open_folder(folder)
     tables, damaged = batch.read_results(range(batch.settings.pieces))
     if damaged:
-        text = _damage_text([*map(batch.result, damaged)])
+        text = _damage_text(list(damaged.values()))
         if not partial:
             raise DamageError(text)
         announce(text)

@@ -19,7 +19,7 @@ from igmstan.batch.executors import (
     run_on_slurm,
 )
 from igmstan.batch.folder import Folder, create_or_resume, existing_folder
-from igmstan.batch.results import Status, batch_status
+from igmstan.batch.results import Status, status_of
 from igmstan.batch.settings import checked_options, make_settings, refuse_unused_by_estimator
 from igmstan.batch.worker import run_pieces
 from igmstan.cpus import available_cpus
@@ -84,11 +84,12 @@ def run_batch(
 
     earlier = existing_folder(folder)
     if earlier:
-        chosen |= {name: old for name, old in earlier.implied.items() if name not in options}
+        chosen |= {name: old for name, old in earlier.implied.items() if options.get(name) is None}
     truths = POPULATION if estimator == "hierarchical" else PARAMETERS
     needed = [*chosen.get("moderators", []), *(f"true_{name}" for name in truths if ranks)]
     # A plan of format 1 may hold options that have no effect, and must be given them to resume.
-    with unused_options_allowed() if earlier and earlier.format == 1 else nullcontext():
+    is_old = earlier is not None and earlier.format == 1
+    with unused_options_allowed() if is_old else nullcontext():
         if is_folder(source):
             refuse_unused(run_batch, "on a folder of files", dataset_column=dataset_column)
         if isinstance(source, Selections):
@@ -99,7 +100,9 @@ def run_batch(
             refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
         if estimator == "mle" or chosen.get("method") == "exact":
             refuse_unused(run_batch, "where no chains are run", time_limit=time_limit)
-        data = read_datasets(source, dataset_column, needed, reading or {})
+        # Nor does it keep who answered, so no doubt about that may stop it.
+        reading = {**({"participant": False} if is_old else {}), **(reading or {})}
+        data = read_datasets(source, dataset_column, needed, reading)
         settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
         refuse_unused_by_estimator(settings, data)
     batch = create_or_resume(folder, settings, data)
@@ -113,7 +116,7 @@ def run_batch(
         with prebuilt_only() if shard else nullcontext():
             _prepare(batch)
         job = _dispatch(batch, pieces, executor, workers, time_limit)
-    return replace(batch_status(folder), job=job)
+    return replace(status_of(batch), job=job)
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
@@ -125,14 +128,11 @@ def _parse_shard(shard: str | None) -> tuple[int, int]:
 
 def _forget_unusable(batch: Folder, mine: range, retry: bool) -> None:
     """Delete the results that are damaged, and on request those that failed, so they are redone."""
-    tables, damaged = batch.read_results(mine, ["status"])
-    files = {piece: batch.result(piece) for piece in damaged}
+    tables, damaged = batch.read_results(mine, ["status"], with_fits=True)
     for piece, table in tables.items():
-        if batch.settings.save_fits and batch.is_damaged(batch.saved_fit(piece)):
-            files[piece] = batch.saved_fit(piece)
-        elif retry and table["status"].isin(["failed", "timeout"]).any():
+        if retry and table["status"].isin(["failed", "timeout"]).any():
             batch.result(piece).unlink(missing_ok=True)
-    for piece, path in files.items():
+    for piece, path in damaged.items():
         announce(f"{path} is damaged, so its data sets are fitted again.")
         batch.result(piece).unlink(missing_ok=True)
 

@@ -13,8 +13,9 @@ from igmstan.fits.fit import Fit
 from igmstan.fits.mle import MLEFit
 from igmstan.formatting import format_p
 from igmstan.heterogeneity import Heterogeneity, heterogeneity_test
-from igmstan.likelihood import g_squared
+from igmstan.likelihood import draw_counts, g_squared
 from igmstan.parameters import CARDS
+from igmstan.seeds import random_stream
 from igmstan.table import table_for
 
 _ALPHA = 0.05
@@ -26,7 +27,8 @@ class Checks:
 
     Attributes:
         p_value: of G² summed over the conditions. For the maximum likelihood fit of one condition
-            it is the fit's own.
+            it is the fit's own. For pooled conditions it is twice the smaller of the totals' and
+            of `heterogeneity`'s.
         cards: each card's observed and predicted share of all trials, with a two-sided p-value.
         conditions: each one's mean G² and p-value, worst first. `adjusted_p_value` compares it
             with the worst of all replicated conditions, which allows for their number.
@@ -100,18 +102,31 @@ def check_fit(fit: Fit) -> Checks:
         },
         index=pd.Index(data.distinct_labels, name="condition"),
     )
-    p_value = float(_as_large(expected.sum(axis=1), observed.sum(axis=1)))
+    p_value, heterogeneity = float(_as_large(expected.sum(axis=1), observed.sum(axis=1))), None
     if isinstance(fit, MLEFit) and len(data) == 1:
         p_value = conditions["p_value"] = conditions["adjusted_p_value"] = fit.best_p_value
-    given = None if fit.design_effect_estimated else fit.design_effect
-    pooled = len(data) > 1 and fit.log_odds.shape[1] == 1
+    elif len(data) > 1 and fit.log_odds.shape[1] == 1:
+        # Pooling claims two things: that the totals fit, and that the conditions are alike.
+        given = None if fit.design_effect_estimated else fit.design_effect
+        heterogeneity = heterogeneity_test(data, design_effect=given)
+        p_value = min(2 * _totals_p_value(fit), 2 * heterogeneity.p_value, 1)
     return Checks(
         p_value=p_value,
         cards=cards,
         conditions=conditions.sort_values("g_squared", ascending=False),
-        heterogeneity=heterogeneity_test(data, design_effect=given) if pooled else None,
+        heterogeneity=heterogeneity,
         independence=None if data.patterns is None else independence_test(data, seed=fit.seed),
     )
+
+
+def _totals_p_value(fit: Fit) -> float:
+    if isinstance(fit, MLEFit):
+        return fit.best_p_value
+    totals = fit.data.pooled()
+    random = random_stream(fit.seed, "totals", totals.counts_key)
+    replicated = draw_counts(totals.n, expit(fit.log_odds), fit.design_effect, random)
+    observed, expected = (g_squared(k, totals.n, fit.log_odds) for k in (totals.counts, replicated))
+    return float(_as_large(expected, observed)[0])
 
 
 def _refitted(fit: MLEFit, replicated: Ints) -> Floats:

@@ -16,7 +16,7 @@ from igmstan.errors import AccuracyError, InputError
 from igmstan.estimators.stan_data import hierarchical_data
 from igmstan.fits.fit import current_versions
 from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.flags import check_draws, identification_flags, predictive_flags
+from igmstan.flags import check_draws, identification_flags, predictive_flags, shared_people_flags
 from igmstan.hierarchy.conditions import Likelihood
 from igmstan.hierarchy.design import make_design
 from igmstan.hierarchy.importance import draw_population
@@ -163,6 +163,7 @@ def fit_hierarchical(
     prior_sds = {"a0": np.sqrt(1 / 18), "c0": np.sqrt(1 / 12)}
     prior_sds |= dict.fromkeys(["sigma_a", "sigma_c"], _HALF_NORMAL_SD * sigma_scale)
     flags = predictive_flags(selections, log_odds, effect.value, random)
+    flags += shared_people_flags(selections, effect, epsilon)
     flags += identification_flags({name: estimates["sd"][name] for name in prior_sds}, prior_sds)
     return HierarchicalFit(
         data=selections,

@@ -33,6 +33,7 @@ from igmstan.table import table_for
 from igmstan.warn import issue_warnings
 
 _DEFAULT_REPLICATES = 2000
+_FEWEST_TO_RESAMPLE = 20
 
 
 def fit_mle(
@@ -76,6 +77,13 @@ def fit_mle(
     notes = []
     if interval != "profile" and estimates["sd"].isna().any():
         notes.append(f"No {interval} interval is valid on an edge, so these are profile intervals.")
+        interval = "profile"
+    units = totals.people if totals.people > 1 else totals.trials
+    if interval == "bootstrap" and effect.estimated and units < _FEWEST_TO_RESAMPLE:
+        notes.append(
+            f"Resampling fewer than {_FEWEST_TO_RESAMPLE} people gives intervals that are too "
+            "narrow, so these are profile intervals."
+        )
         interval = "profile"
     if interval == "wald":
         centre, sd = estimates["estimate"].to_numpy(), estimates["sd"].to_numpy()

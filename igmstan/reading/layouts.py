@@ -13,7 +13,14 @@ from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.participants import Participants
 from igmstan.reading.columns import Columns
 from igmstan.reading.headers import PATTERNS, Naming
-from igmstan.reading.people import Named, participant_columns, repeats_note
+from igmstan.reading.people import (
+    NAME_THE_PERSON,
+    Named,
+    counts_note,
+    participant_columns,
+    repeats_note,
+    with_a_persons_name,
+)
 from igmstan.reading.sheet import Column, Sheet
 from igmstan.reading.totals import refuse_totals_row
 from igmstan.reading.trials import answers_from_cards, answers_from_list
@@ -25,9 +32,6 @@ from igmstan.selections import (
 )
 
 LAYOUTS = ("counts", "trials", "patterns", "frequencies")
-_NAME_THE_PERSON = (
-    "Say who answered on every row, or name another column with the option `participant`."
-)
 _FILL_IN = "Fill it in on every row (merged cells leave gaps), or remove the row."
 
 
@@ -83,21 +87,28 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
 
     naming = [c for c in ([label] if by is None else by) if c and c.name != reading.within]
     names = _labels(naming, first, by is not None)
-    who = [] if layout == "counts" else _who_answered(columns, reading, layout)
+    if layout == "counts":
+        who = []
+        notes += map(counts_note, with_a_persons_name(columns.others())[:1])
+    else:
+        who = _who_answered(columns, reading, layout)
     # Unless the file's `condition` became the labels, it is a column like any other.
     relabelled = [label] if label and {id(column) for column in naming} != {id(label)} else []
     kept, varying = _by_condition(sheet, [*relabelled, *columns.others()], label, group, first)
+    unnamed = layout == "trials" and not who and reading.participant is None
     if varying := [name for name in varying if name not in [repr(c.name) for c in who]]:
         notes.append(
             f"Not kept, since they vary within a condition: {', '.join(varying)}. The option `by` "
             "makes a condition of each value."
+            + " If one says who answered, name it with `participant`."
+            * unnamed
         )
     counts, n = checked_counts(
         numbers[:, 1:5], numbers[:, 0], lambda row: f"{sheet.name}, condition {names[row]!r}"
     )
     participants = None
     if who:
-        person, example = _groups(sheet, who, _NAME_THE_PERSON)
+        person, example = _groups(sheet, who, NAME_THE_PERSON)
         people = _labels(who, example, True)
         participants = Participants.of(group[row], person[row], answers, times, people)
         if reading.participant is None and len(participants.names) < n.sum():

@@ -39,6 +39,10 @@ def _size(data: Selections) -> str:
     return f"{count_of(len(data), 'condition')} with {count_of(data.people, 'participant')}{trials}"
 
 
+def _units(fit: Fit) -> str:
+    return "participants" if fit.data.people > 1 else "trials"
+
+
 def _dependence(fit: Fit) -> str:
     divided = (
         f"the counts and sample sizes were divided by a design effect of {fit.design_effect:.3g}"
@@ -46,8 +50,8 @@ def _dependence(fit: Fit) -> str:
     if fit.design_effect_estimated:
         return (
             f"Since {fit.data.what_goes_together} may be correlated, {divided}. It was estimated "
-            "as the largest factor by which the variance of the score, with people as the units, "
-            "exceeded what independent choices would give."
+            f"as the largest factor by which the variance of the score, with {_units(fit)} as "
+            "the units, exceeded what independent choices would give."
         )
     if fit.design_effect > 1:
         return f"To allow for correlated choices, {divided}, which we set."
@@ -65,7 +69,7 @@ def _maximum_likelihood(fit: MLEFit) -> list[str]:
     if fit.edge:
         sentences.append(f"The maximum lay on the boundary ({fit.edge}).")
     if settings["bootstrap"]:
-        how = "resampled participants" if fit.design_effect_estimated else "was parametric"
+        how = f"resampled {_units(fit)}" if fit.design_effect_estimated else "was parametric"
         sentences.append(f"The bootstrap {how}, with {settings['bootstrap']:,} replicates.")
     return sentences
 
