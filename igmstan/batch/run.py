@@ -85,23 +85,19 @@ def run_batch(
     earlier = existing_folder(folder)
     if earlier:
         chosen |= {name: old for name, old in earlier.implied.items() if options.get(name) is None}
-    truths = POPULATION if estimator == "hierarchical" else PARAMETERS
-    needed = [*chosen.get("moderators", []), *(f"true_{name}" for name in truths if ranks)]
+    parameters = POPULATION if estimator == "hierarchical" else PARAMETERS
+    truths = [f"true_{name}" for name in parameters if ranks]
+    needed = [*chosen.get("moderators", []), *truths]
     # A plan of format 1 may hold options that have no effect, and must be given them to resume.
+    # It does not keep who answered, so no doubt about that may stop it either.
     is_old = earlier is not None and earlier.format == 1
+    reading = {"participant": False, **(reading or {})} if is_old else reading or {}
     with unused_options_allowed() if is_old else nullcontext():
-        if is_folder(source):
-            refuse_unused(run_batch, "on a folder of files", dataset_column=dataset_column)
-        if isinstance(source, Selections):
-            refuse_unused(run_batch, "on data that are already read", reading=reading or None)
-            if not any(f"true_{name}" in source.columns for name in truths):
-                refuse_unused(run_batch, "without a column such as `true_a`", ranks=ranks)
+        _refuse_unused_on(source, dataset_column, reading, truths)
         if estimator == "mle":
             refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
         if estimator == "mle" or chosen.get("method") == "exact":
             refuse_unused(run_batch, "where no chains are run", time_limit=time_limit)
-        # Nor does it keep who answered, so no doubt about that may stop it.
-        reading = {**({"participant": False} if is_old else {}), **(reading or {})}
         data = read_datasets(source, dataset_column, needed, reading)
         settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
         refuse_unused_by_estimator(settings, data)
@@ -117,6 +113,18 @@ def run_batch(
             _prepare(batch)
         job = _dispatch(batch, pieces, executor, workers, time_limit)
     return replace(status_of(batch), job=job)
+
+
+def _refuse_unused_on(
+    source: Source, dataset_column: str, reading: Mapping[str, Any], truths: list[str]
+) -> None:
+    """`truths` are the columns to rank, if ranks were asked for."""
+    if is_folder(source):
+        refuse_unused(run_batch, "on a folder of files", dataset_column=dataset_column)
+    if isinstance(source, Selections):
+        refuse_unused(run_batch, "on data that are already read", reading=reading or None)
+        if not any(name in source.columns for name in truths):
+            refuse_unused(run_batch, "without a column such as `true_a`", ranks=bool(truths))
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:

@@ -152,10 +152,8 @@ def fit_hierarchical(
             logits = list(likelihood.draw_conditions(population, random)[..., order.argsort()])
             log_odds = _for_checks(logits, epsilon)[1]
             notes.append(f"{reason} {_REPLACED}")
-            complaints, diagnostics = (
-                [],
-                Diagnostics.of_independent_draws(ess, diagnostics.attempts),
-            )
+            complaints = []
+            diagnostics = Diagnostics.of_independent_draws(ess, diagnostics.attempts)
             settings = {"method": "importance", "chains": shape[0], "draws": shape[1]}
 
     from_chains = settings["method"] == "nuts"

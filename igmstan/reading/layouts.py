@@ -95,13 +95,12 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
     # Unless the file's `condition` became the labels, it is a column like any other.
     relabelled = [label] if label and {id(column) for column in naming} != {id(label)} else []
     kept, varying = _by_condition(sheet, [*relabelled, *columns.others()], label, group, first)
-    unnamed = layout == "trials" and not who and reading.participant is None
     if varying := [name for name in varying if name not in [repr(c.name) for c in who]]:
+        advice = "The option `by` makes a condition of each value."
+        if layout == "trials" and not who and reading.participant is None:
+            advice += " If one says who answered, name it with `participant`."
         notes.append(
-            f"Not kept, since they vary within a condition: {', '.join(varying)}. The option `by` "
-            "makes a condition of each value."
-            + " If one says who answered, name it with `participant`."
-            * unnamed
+            f"Not kept, since they vary within a condition: {', '.join(varying)}. {advice}"
         )
     counts, n = checked_counts(
         numbers[:, 1:5], numbers[:, 0], lambda row: f"{sheet.name}, condition {names[row]!r}"
