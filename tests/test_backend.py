@@ -85,8 +85,10 @@ def gone(processes):
 
 
 @posix_only
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
-def test_chains_end_with_their_parent(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "thread"), [("SIGINT", 0), ("SIGTERM", 0), ("SIGKILL", 0), ("SIGTERM", -1)]
+)
+def test_chains_end_with_their_parent(tmp_path, name, thread):
     command = [*IGMSTAN, "fit", ROOT / "data" / "simulated_counts.csv", "--warmup", "1000000"]
     parent = psutil.Popen(
         command,
@@ -97,7 +99,9 @@ def test_chains_end_with_their_parent(tmp_path, name):
     )
     wait_for(lambda: list(tmp_path.glob("igmstan-*/chain1.csv")))
     chains = parent.children()
-    parent.send_signal(getattr(signal, name))
+    # The system may hand a signal to any thread. Linux prefers the one whose number it is sent to.
+    target = parent.threads()[thread].id if sys.platform == "linux" else parent.pid
+    os.kill(target, getattr(signal, name))
     assert chains and parent.wait(20) != 0
     wait_for(lambda: gone(chains), 10)
     assert name == "SIGKILL" or list(tmp_path.glob("igmstan-*")) == []

@@ -3,13 +3,14 @@
 cmdstanpy's own runner can neither stop its children nor give them an environment of their own.
 """
 
+import math
 import signal
 import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -24,6 +25,8 @@ from igmstan.errors import TimeLimitError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+# A signal that lands on another thread is handled only when the main one wakes.
+_LONGEST_WAIT = 0.2
 
 
 def time_limit(seconds: float | None) -> AbstractContextManager[None]:
@@ -85,14 +88,13 @@ class Workspace:
         end = _deadline.get()
         with ThreadPoolExecutor(workers) as pool:
             try:
-                futures = [pool.submit(task, item) for item in items]
-                for future in as_completed(
-                    futures, None if end is None else end - time.monotonic()
-                ):
-                    future.result()
-            except TimeoutError as error:
-                self.stop()
-                raise TimeLimitError("The chains passed the time limit.") from error
+                pending = set(futures := [pool.submit(task, item) for item in items])
+                while pending:
+                    if (left := math.inf if end is None else end - time.monotonic()) <= 0:
+                        raise TimeLimitError("The chains passed the time limit.")
+                    done, pending = wait(pending, min(left, _LONGEST_WAIT), FIRST_EXCEPTION)
+                    for future in done:
+                        future.result()
             except BaseException:
                 self.stop()
                 raise
