@@ -118,6 +118,8 @@ def local_processes(workers: int) -> Iterator[Executor]:
 
     with tempfile.TemporaryDirectory(prefix="igmstan-", ignore_cleanup_errors=True) as scratch:
         limits = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+        # Quadrature's caches can pass the 300 MB of growth at which loky warns of a leak.
+        limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e9"
         pool = _OwnProcesses(
             workers,
             initializer=_end_with_parent,
