@@ -69,7 +69,7 @@ def each_effect(patterns: Ints, participants: Participants | None, epsilon: floa
     """The design effect of each row of patterns, taken by itself."""
     basis = _basis_at_estimate(patterns, epsilon)
     by_trial = _largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
-    if participants is None or len(participants.names) == participants.times.sum():
+    if participants is None or not participants.repeated:
         return by_trial
     people = participants.totals()
     # The fit of a single person describes that person, so their trials are its units.
@@ -94,7 +94,7 @@ def _shared_effect(patterns: Ints, participants: Participants | None, epsilon: f
         return float(max(ratios))
 
     by_trial = largest(_shared_cells(patterns, None), by_person=False)
-    if participants is None or len(participants.names) == participants.times.sum():
+    if participants is None or not participants.repeated:
         return by_trial
     by_person = largest(_shared_cells(patterns, participants), by_person=True)
     most_trials = np.bincount(participants.person, participants.times).max()

@@ -47,6 +47,11 @@ class Participants:
         kept = tuple(names[number] for number in used.tolist())
         return cls(condition[held], person, pattern[held], times[held].astype(np.int64), kept)
 
+    @property
+    def repeated(self) -> bool:
+        """Whether anyone answered more than once."""
+        return len(self.names) < int(self.times.sum())
+
     def patterns(self, conditions: int) -> Ints:
         """How often each answer was given in each condition."""
         cells = np.bincount(16 * self.condition + self.pattern, self.times, 16 * conditions)

@@ -100,7 +100,7 @@ class Selections:
     @property
     def repeated(self) -> bool:
         """Whether anyone answered more than once."""
-        return self.people < self.trials
+        return self.participants is not None and self.participants.repeated
 
     @property
     def what_goes_together(self) -> str:

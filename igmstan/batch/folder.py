@@ -248,9 +248,10 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
     if number is None and (row := _first_change(stored.rows, data.rows)) is not None:
         number = int(np.searchsorted(data.index["stop"], row, side="right"))
     # Format 1 did not keep who answered.
-    changed = pd.concat([stored.answers, data.answers]).drop_duplicates(keep=False)
-    if number is None and folder.format > 1 and len(changed):
-        number = int(np.searchsorted(data.index["stop"], changed["row"].min(), side="right"))
+    if number is None and folder.format > 1:
+        changed = pd.concat([stored.answers, data.answers]).drop_duplicates(keep=False)
+        if len(changed):
+            number = int(np.searchsorted(data.index["stop"], changed["row"].min(), side="right"))
     return None if number is None else f"the data of {names[number]!r} have changed"
 
 

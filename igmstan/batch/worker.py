@@ -140,10 +140,8 @@ def _design_effects(data: DataSets, index: pd.DataFrame, options: dict[str, Any]
     if options["design_effect"] is not None or not patterns.size:
         return np.full(len(index), float(options["design_effect"] or 1))
     patterns = np.add.reduceat(patterns, index["start"].to_numpy() - first)
-    who, owner = (
-        data.participants(first, last),
-        np.repeat(range(len(index)), index["stop"] - index["start"]),
-    )
+    who = data.participants(first, last)
+    owner = np.repeat(range(len(index)), index["stop"] - index["start"])
     effects = each_effect(patterns, who and who.merged(owner), options["epsilon"])
     # A folder may hold files of card counts beside files of patterns.
     return np.where(patterns.any(axis=1), effects, 1)

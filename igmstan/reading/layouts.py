@@ -110,7 +110,7 @@ def read_layout(sheet: Sheet, reading: Reading) -> Selections:
         person, example = _groups(sheet, who, NAME_THE_PERSON)
         people = _labels(who, example, True)
         participants = Participants.of(group[row], person[row], answers, times, people)
-        if reading.participant is None and len(participants.names) < n.sum():
+        if reading.participant is None and participants.repeated:
             notes.append(repeats_note(who[0]))
     return Selections(
         counts,
