@@ -1,4 +1,7 @@
-"""Numbers as text."""
+"""Values, numbers and lists as text."""
+
+import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -6,9 +9,24 @@ import pandas as pd
 _PLACES = {"r_hat": 3, "ess_bulk": 0, "ess_tail": 0, "df": 0, "g_squared": 1, "chi_squared": 1}
 
 
+def clean_text(value: object) -> str:
+    """A cell as text: unpadded, in one Unicode form, and 12 for a number stored as 12.0."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return "" if value is None else clean_text(str(value))
+
+
 def count_of(number: int, noun: str) -> str:
     """As in "1 condition" and "1,200 conditions"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Sequence[object], most: int = 10) -> str:
+    """As in "'a', 'b' and 7 more"."""
+    shown = ", ".join(repr(item[:40] if isinstance(item, str) else item) for item in items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def format_p(p_value: float, relation: str = "=") -> str:

@@ -116,7 +116,8 @@ def group_differences(
     groups = _grouped(data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed)
     if groups.exact:
         draws = {}
-        for row, name in enumerate(groups.names):
+        rows = np.argsort(groups.data.levels(groups.by)[0])
+        for row, name in zip(rows, groups.names, strict=True):
             counts, n = groups.data[row].effective(groups.design_effect)
             integral = exact_posterior(counts, n, groups.epsilon, groups.prior, level).integral
             random = random_stream(groups.seed, "group", name)
@@ -132,7 +133,7 @@ def group_differences(
 
 @dataclass(frozen=True)
 class _Groups:
-    """A comparison's checked data and options. `names` are in order of appearance."""
+    """A comparison's checked data and options. `names` are in the user's order."""
 
     data: Selections
     by: str
@@ -175,7 +176,7 @@ def _grouped(
 ) -> _Groups:
     epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
     selections = as_selections(data, None, [by])
-    names = levels_of(by, selections.column(by))
+    names = levels_of(selections, by)
     if not 2 <= len(names) <= MAX_GROUPS:
         raise InputError(
             f"Column {by!r} has {count_of(len(names), 'distinct value')}, and a comparison needs "
@@ -218,7 +219,8 @@ def _misfit_flags(groups: _Groups) -> list[str]:
     """A comparison means little if no hypothesis can produce the data."""
     counts, n = groups.data.effective(groups.design_effect)
     p_values = exact_columns(counts, n, groups.epsilon, groups.prior, DEFAULT_LEVEL)["p_value"]
-    poor = [repr(g) for g, p in zip(groups.names, p_values, strict=True) if p < MISFIT_LEVEL]
+    level = groups.data.levels(groups.by)[0]
+    poor = [repr(groups.names[number]) for number in np.sort(level[p_values < MISFIT_LEVEL])]
     return [misfit_flag(f"p < {MISFIT_LEVEL} in {', '.join(poor)}")] if poor else []
 
 

@@ -2,26 +2,28 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from igmstan.errors import InputError
-from igmstan.reading.read import read_selections
+from igmstan.reading.read import Source, read_selections
+from igmstan.reading.sources import is_paths
 from igmstan.selections import Selections, make_selections
 
-Data = Selections | pd.DataFrame | os.PathLike[str] | Mapping[str, ArrayLike] | ArrayLike
+Data = Selections | Source | Mapping[str, ArrayLike] | ArrayLike
 
 
 def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:
     """Selections from any of those forms. `moderators` are columns that the caller will need."""
-    if isinstance(data, Selections | str | os.PathLike):
+    if isinstance(data, Selections | str | os.PathLike) or (n is None and is_paths(data)):
         if n is not None:
             raise InputError("These data already have their n. Leave n out; options go by keyword.")
-        return (
-            data if isinstance(data, Selections) else read_selections(data, moderators=moderators)
-        )
+        if isinstance(data, Selections):
+            return data
+        return read_selections(cast(Source, data), moderators=moderators)
     # Named counts are matched by name: their order may not be ours.
     if isinstance(data, Mapping) or (isinstance(data, pd.Series) and data.index.dtype.kind == "O"):
         try:
@@ -38,4 +40,4 @@ def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = (
         raise InputError(
             "Counts need n, the number of participants, as in fit_mle([754, 137, 522, 215], 845)."
         )
-    return make_selections(data, n)
+    return make_selections(cast(ArrayLike, data), n)

@@ -13,12 +13,13 @@ from numpy.typing import ArrayLike
 
 from igmstan.arrays import Bools, Floats, Ints
 from igmstan.errors import InputError, RowError
-from igmstan.formatting import count_of
+from igmstan.formatting import clean_text, count_of
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.participants import Participants
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000
+KEEP_NA = "If NA is a level of its own, read the file with keep_na=True (--keep-na)."
 
 
 class Effective(NamedTuple):
@@ -166,9 +167,20 @@ class Selections:
             row = int(values.isna().to_numpy().argmax())
             raise InputError(
                 f"Row {row + 1} (condition {self.labels[row]!r}): {name} is missing, or varied "
-                "between rows that were added up. Fill it in, group by it, or leave the row out."
+                "between rows that were added up. Fill it in, group by it, or leave the row out. "
+                f"{KEEP_NA}"
             )
         return values
+
+    def levels(self, name: str) -> tuple[Ints, list[str]]:
+        """Each condition's level in a column, and the levels as text.
+
+        Their order is a Categorical's own, and otherwise that in which they first appear.
+        """
+        values = self.column(name)
+        codes, found = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+        merged, texts = pd.factorize(np.array([*map(clean_text, found)], dtype=object))
+        return merged[codes], texts.tolist()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each condition, in the layout of the plain file.

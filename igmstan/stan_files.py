@@ -4,8 +4,6 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from igmstan.backend.programs import load_program
 from igmstan.dependence import design_effect_for
 from igmstan.errors import InputError
@@ -59,7 +57,7 @@ def stan_data(
 ) -> dict[str, object]:
     """One set of data that all the shipped programs accept, ready for `json.dump`.
 
-    `group` names a column to number from 1, in order of appearance, as `group` with `G` values.
+    `group` names a column to number from 1, in the order of its levels, as `group` with `G` values.
     For several conditions, the estimated `design_effect` is that of a hierarchical fit.
     """
     names = column_names(moderators)
@@ -72,6 +70,6 @@ def stan_data(
         selections, epsilon, effect, check_sigma_scale(sigma_scale), design, detail=True
     )
     if group is not None:
-        codes, levels = pd.factorize(selections.column(group))
+        codes, levels = selections.levels(group)
         values |= {"G": len(levels), "group": (codes + 1).tolist()}
     return values

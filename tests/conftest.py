@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 import igmstan as igm
 from igmstan.backend.build import build
 from igmstan.backend.programs import PROGRAMS
+from igmstan.cli import main
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
@@ -51,3 +52,25 @@ def fits(paper, example):
         "hierarchical": igm.fit_hierarchical(example, seed=1),
         "moderated": igm.fit_hierarchical(example, moderators="content", seed=1),
     }
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Write a file, and read it with `read_selections`."""
+
+    def read(content, name="study.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return igm.read_selections(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command, for its exit status, output and messages."""
+
+    def call(*arguments):
+        status = main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return call

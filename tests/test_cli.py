@@ -5,21 +5,11 @@ import pytest
 from helpers import IGMSTAN, ROOT, run
 
 import igmstan as igm
-from igmstan.cli import main
 
 PAPER, COUNTS, TRIALS = (
     ROOT / "data" / f"{name}.csv"
     for name in ("oaksford_chater_1994", "simulated_counts", "simulated_trials")
 )
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(*arguments):
-        status = main(list(map(str, arguments)))
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def test_results_go_to_stdout_and_nothing_floods_stderr(tmp_path):

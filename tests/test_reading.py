@@ -25,15 +25,6 @@ FACES = {"A": "p", "K": "not_p", "2": "q", "7": "not_q"}
 SPELLINGS = [CARDS, ["P", "Not P", "Q", "not-q"], ["p", "¬p", "q", "~q"], ["TA", "FA", "TC", "FC"]]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="study.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return igm.read_selections(tmp_path / name, **options)
-
-    return read
-
-
 def workbook(**sheets):
     book, content = openpyxl.Workbook(write_only=True), io.BytesIO()
     for name, rows in sheets.items():
@@ -153,8 +144,8 @@ def test_a_table_written_in_many_ways_reads_back(tmp_path_factory, data):
         ("p,not_p,q,not_q\n1,0,1,0\n1,,0,0\n", "line 3: not_p is missing"),
         ("p,not_p,q,not_q\n1,0,1,0\n1,0,0,0\n2,0,1,0\n", "line 4: p is '2'.*totals row"),
         ("condition,p,not_p,q,not_q\nx,1,0,1,0\n,1,0,0,0\n", "line 3: condition is missing"),
-        ("id,chosen\n1,p\n2,\n", "line 3: chosen is missing"),
-        ("chosen\np\n\nq\n", "line 3: the response is missing"),
+        ("id,chosen\n1,p\n2,\n", "line 3: the answer in 'chosen' is blank"),
+        ("chosen\np\n\nq\n", "line 3 is empty, which may be an answer"),
         ('id,chosen\n1,"A,7"\n', "line 2.*'A' is not a known card"),
         (",".join(PATTERNS[:15]) + "\n" + "1," * 14 + "1\n", "no column for 1111"),
         (

@@ -11,20 +11,21 @@ import pandas as pd
 
 from igmstan.arrays import Ints
 from igmstan.errors import InputError, RowError, UnusedOptionError
+from igmstan.formatting import clean_text
 from igmstan.options import unused_options_allowed
 from igmstan.parameters import CARDS
 from igmstan.participants import Participants
 from igmstan.progress import announce
-from igmstan.reading.cells import clean_text
-from igmstan.reading.headers import PATTERNS
-from igmstan.reading.layouts import Reading, read_layout
-from igmstan.reading.numbers import parse_number
+from igmstan.reading.cells import parse_number
+from igmstan.reading.columns import Reading
+from igmstan.reading.conditions import read_conditions
+from igmstan.reading.names import PATTERNS
 from igmstan.reading.read import open_source, read_selections
 from igmstan.reading.sheet import Sheet
+from igmstan.reading.sources import files_in
 from igmstan.selections import Selections
 
 Source = Selections | pd.DataFrame | str | os.PathLike[str]
-_DATA_FILES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 # A moderator may be a number in one data set and text in another, so each kind has its column.
 _NUMBERS, _TEXTS = "column:", "text:"
 
@@ -103,19 +104,15 @@ def read_datasets(
 
     sheet, how = open_source(source, moderators=needed, **reading)
     ids, *_ = map(sheet.named, [column, *needed])
-    if (blank := ids.texts.index("")) in ids.used:
+    if (blank := sheet.holds(ids, [""])).any():
         raise sheet.refusal(ids, blank, ". Name the data set on every row.")
-    number, codes = pd.factorize(ids.codes)
-    names = np.array(ids.texts, dtype=object)[codes]
-    # As a number, so that its spelling cannot be mistaken for anything else.
-    numbered = replace(ids, original=pd.Series(number))
-    sheet = replace(sheet, columns=[numbered if c is ids else c for c in sheet.columns])
-    by = None if how.by is None else [*how.by, ids.name]
-    how = replace(how, by=by, apart=[*how.apart, ids.name], within=ids.name)
+    number, names = sheet.groups([ids])[0], np.array(sheet.texts(ids), dtype=object)
+    by = None if how.by is None else [*how.by, ids]
+    how = replace(how, by=by, moderators=[*how.moderators, ids], within=ids)
     problems: dict[str, str] = {}
     parts = []
     for part in _readable_parts(sheet, how, number, names, problems):
-        parts.append((part, names[part.columns[ids.name].to_numpy()]))
+        parts.append((part, part.columns[ids].to_numpy(object)))
     _announce_notes(parts)
     return _assemble(list(names), parts, problems, needed)
 
@@ -126,8 +123,8 @@ def _readable_parts(
     """Read all at once. On an error or a doubt read each half by itself, down to one data set."""
     low, high = number.min(), number.max()
     try:
-        part = read_layout(sheet, how)
-        if low == high or not _numbers_among_text(part, [sheet.named(k).name for k in how.apart]):
+        part = read_conditions(sheet, how)
+        if low == high or not _numbers_among_text(part, [*map(sheet.named, how.moderators[:-1])]):
             yield part
             return
     except RowError as error:
@@ -136,7 +133,7 @@ def _readable_parts(
             return
     for half in (number <= (low + high) // 2, number > (low + high) // 2):
         rows = np.flatnonzero(half)
-        yield from _readable_parts(sheet.subset(rows), how, number[rows], names, problems)
+        yield from _readable_parts(sheet.take(rows), how, number[rows], names, problems)
 
 
 def _numbers_among_text(data: Selections, names: list[str]) -> bool:
@@ -146,12 +143,9 @@ def _numbers_among_text(data: Selections, names: list[str]) -> bool:
 
 
 def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]) -> DataSets:
-    visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    files = [path for path in visible if path.suffix.lower() in _DATA_FILES]
-    if not files:
-        raise InputError(f"{folder} holds no file that ends in {', '.join(_DATA_FILES)}.")
-    if skipped := [path.name for path in visible if path not in set(files)]:
-        announce(f"skipped {len(skipped)} that are not data files, such as {skipped[0]!r}.")
+    files, notes = files_in(folder)
+    for note in notes:
+        announce(note)
     parts, problems, unused = [], {}, []
     for path in files:
         try:
@@ -191,7 +185,10 @@ def _assemble(
     index = pd.DataFrame(
         {"dataset": names, "start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)}
     )
-    index["problem"] = [problems.get(name, "") for name in names]
+    index["problem"] = [
+        problems.get(name, "" if size else "Every answer is blank.")
+        for name, size in zip(names, sizes, strict=True)
+    ]
     order = np.argsort(owner, kind="stable")
     answers = _answers([data for data, _ in parts], np.argsort(order))
     return DataSets(index, rows.iloc[order].reset_index(drop=True), answers)

@@ -26,7 +26,7 @@ from igmstan.options import unused_options_allowed
 from igmstan.parameters import CARDS
 from igmstan.priors import resolve_prior
 from igmstan.progress import no_progress_bars
-from igmstan.reading.headers import PATTERNS
+from igmstan.reading.names import PATTERNS
 from igmstan.selections import MAX_N
 from igmstan.warn import warnings_kept_in_fits
 

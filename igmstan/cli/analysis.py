@@ -22,7 +22,7 @@ def read(given: Given) -> None:
 
 def fit(given: Given) -> None:
     wanted = take(given, ["json", "conditions", "check", "report", "save"])
-    check_outputs(given["file"], wanted.get("report"), wanted.get("save"))
+    check_outputs(given, wanted.get("report"), wanted.get("save"))
     if "report" in wanted:
         from igmstan.report.page import check_report_path
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 READING = ["by", "cards", "chosen", "n_column", "layout", "sheet", "decimal", "delimiter"]
-READING += ["encoding", "keep_totals", "participant"]
+READING += ["encoding", "keep_totals", "keep_na", "participant", "trial", "where", "blank"]
 SLURM = ("partition", "account", "minutes", "memory_gb", "cpus", "tasks", "array_limit", "wait")
 _ESTIMATORS = ["mle", "bayes", "hierarchical"]
 Parser = argparse.ArgumentParser
@@ -41,9 +41,14 @@ def _group(commands: Any, name: str, purpose: str) -> Any:
     return commands.add_parser(name, help=purpose).add_subparsers(required=True, metavar="COMMAND")
 
 
+def _files(parser: Parser) -> None:
+    purpose = "CSV, TSV or xlsx; several, or a folder, are read as one data set"
+    parser.add_argument("files", nargs="+", metavar="FILE", help=purpose)
+
+
 def _analysis_commands(commands: Any) -> None:
     fit = _command(commands, "fit", "analysis:fit", "fit a file")
-    fit.add_argument("file", help="CSV, TSV or xlsx: counts, trials or 16 patterns")
+    _files(fit)
     add = fit.add_argument
     add(
         "--estimator",
@@ -59,7 +64,7 @@ def _analysis_commands(commands: Any) -> None:
     _reading_options(fit, "--by", "--group-by")
 
     compare = _command(commands, "compare", "analysis:compare", "test whether groups differ")
-    compare.add_argument("file")
+    _files(compare)
     add = compare.add_argument
     add(
         "--by",
@@ -75,7 +80,7 @@ def _analysis_commands(commands: Any) -> None:
     _reading_options(compare, "--group-by")
 
     read = _command(commands, "read", "analysis:read", "show how a file is read")
-    read.add_argument("file")
+    _files(read)
     _reading_options(read, "--by", "--group-by")
 
 
@@ -140,7 +145,7 @@ def _stan_commands(commands: Any) -> None:
     add("folder")
     add("--overwrite", action="store_true", help="replace files that differ")
     data = _command(commands, "data", "stan:data", "print a file's data as JSON for the programs")
-    data.add_argument("file")
+    _files(data)
     data.add_argument("--output", metavar="FILE.json", help="write it to a file")
     data.add_argument("--group", metavar="COLUMN", help="number this column as G and group")
     _add(data, "prior", "sigma_scale", "moderators", "factors", "epsilon", "design_effect")
@@ -200,15 +205,24 @@ def _reading_options(parser: Parser, *grouping_flags: str) -> None:
         action="store_false",
         help="take every trial as another person's",
     )
-    add("--cards", nargs="+", metavar="NAME=ROLE", help="as in A=p K=not_p 2=q 7=not_q")
-    add("--chosen", metavar="COLUMN", help="lists each trial's chosen cards")
+    add("--trial", nargs="+", metavar="COLUMN", help="tells a person's trials apart (layout cards)")
+    add(
+        "--cards",
+        nargs="+",
+        metavar="NAME=ROLE",
+        help="as in A=p K=not_p 2=q 7=not_q; or a file with the faces for each value of a column",
+    )
+    add("--chosen", nargs="+", metavar="COLUMN", help="lists the chosen cards; one for each item")
     add("--n-column", metavar="COLUMN", help="holds the number of participants")
-    add("--layout", choices=["counts", "trials", "patterns", "frequencies"])
+    add("--layout", choices=["counts", "trials", "patterns", "frequencies", "cards"])
+    add("--where", nargs="+", action="extend", metavar="COLUMN=VALUE", help="keep only these rows")
+    add("--blank", choices=["none", "skip"], help="a blank answer is no card, or is left out")
     add("--sheet")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or ,")
     add("--delimiter", type=lambda text: "\t" if text in ("tab", "\\t") else text)
     add("--encoding")
     add("--keep-totals", action="store_true", help="accept a row that looks like a sum of others")
+    add("--keep-na", action="store_true", help="take NA as a level, and not as a missing value")
 
 
 def _execution_options(parser: Parser) -> None:

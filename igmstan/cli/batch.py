@@ -33,8 +33,8 @@ def _exit_status(state: Status, *, must_be_whole: bool) -> int:
 
 
 def run(given: Given) -> int:
-    output, reading = given.pop("output", None), take_reading(given)
-    check_outputs(given["source"], output)
+    check_outputs(given, output := given.pop("output", None))
+    reading = take_reading(given)
     if output:
         check_table_path(output)
     must_be_whole = "shard" not in given and given.get("wait", True)
@@ -58,7 +58,7 @@ def status(given: Given) -> int:
 
 
 def collect(given: Given) -> int:
-    check_outputs(None, given["output"])
+    check_outputs({}, given["output"])
     igm.collect_batch(given["folder"], given["output"], partial="partial" in given)
     return status(given)
 
@@ -66,7 +66,7 @@ def collect(given: Given) -> int:
 def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) -> Any:
     """`panels` are the arguments of each call to the result's plot."""
     plot, output = given.pop("plot", None), given.pop("output", None)
-    check_outputs(None, plot, output)
+    check_outputs({}, plot, output)
     kind = check_ending(plot, (".png", ".pdf", ".svg")) if plot else ""
     if output:
         check_table_path(output)

@@ -13,6 +13,7 @@ from igmstan.cli.arguments import READING
 from igmstan.errors import InputError
 from igmstan.priors import BetaPrior
 from igmstan.reading.read import read_selections
+from igmstan.reading.sources import files_in
 from igmstan.selections import Selections
 
 Given = dict[str, Any]
@@ -26,24 +27,28 @@ def take(given: Given, names: Iterable[str]) -> Given:
 def take_reading(given: Given) -> Given:
     """The options of `read_selections`."""
     reading = take(given, READING)
-    if "cards" in reading:
-        pairs = [
-            pair
-            for text in reading["cards"]
-            for pair in (text.split(",") if text.count("=") > 1 else [text])
-        ]
+    if len(cards := reading.get("cards", [])) == 1 and "=" not in Path(cards[0]).name:
+        reading["cards"] = cards[0]
+    elif cards:
+        pairs = [p for text in cards for p in (text.split(",") if text.count("=") > 1 else [text])]
         if not all("=" in pair for pair in pairs):
             raise InputError("--cards takes NAME=ROLE pairs, as in A=p K=not_p 2=q 7=not_q.")
         reading["cards"] = dict(pair.rsplit("=", 1) for pair in pairs)
+    for pair in reading.pop("where", []):
+        column, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError("--where takes COLUMN=VALUE pairs, as in phase=test.")
+        reading.setdefault("where", {}).setdefault(column, []).append(value)
     return reading
 
 
 def read_file(given: Given, needed: Sequence[str] = ()) -> Selections:
-    """Read the command's file, and say what was in it."""
-    path = given.pop("file")
-    data = read_selections(path, moderators=needed, **take_reading(given))
+    """Read the command's files, and say what was in them."""
+    paths = given.pop("files")
+    data = read_selections(paths, moderators=needed, **take_reading(given))
+    name = paths[0] if len(paths) == 1 else "the files"
     print(
-        f"Read {path} as {data.layout}: {data.describe()}.", *data.notes, sep="\n", file=sys.stderr
+        f"Read {name} as {data.layout}: {data.describe()}.", *data.notes, sep="\n", file=sys.stderr
     )
     return data
 
@@ -64,9 +69,12 @@ def _beta_prior(shapes: str) -> BetaPrior:
     return BetaPrior((a1, a2), (c1, c2))
 
 
-def check_outputs(source: str | None, *outputs: str | None) -> None:
-    """Refuse before the work, and never write over the data."""
-    taken = {Path(source).expanduser().resolve()} if source else set()
+def check_outputs(given: Given, *outputs: str | None) -> None:
+    """Refuse before the work, and never write over the files that the command reads."""
+    sources = [*given.get("files", []), *given.get("cards", []), given.get("source", "")]
+    taken = {Path(source).expanduser().resolve() for source in sources if source}
+    folders = [path for path in taken if path.is_dir()]
+    taken |= {path.resolve() for folder in folders for path in files_in(folder)[0]}
     for output in filter(None, outputs):
         path = Path(output).expanduser().resolve()
         if path in taken:

@@ -13,7 +13,7 @@ def export(given: Given) -> None:
 
 def data(given: Given) -> None:
     output = given.pop("output", None)
-    check_outputs(given["file"], output)
+    check_outputs(given, output)
     selections = read_file(
         given, [*given.get("moderators", []), *filter(None, [given.get("group")])]
     )

@@ -17,7 +17,7 @@ import pandas as pd
 
 from igmstan.checksums import BLANK, is_intact, with_checksum
 from igmstan.errors import InputError
-from igmstan.reading.cells import clean_text
+from igmstan.formatting import clean_text
 from igmstan.writing import write_file
 
 if TYPE_CHECKING:
@@ -84,7 +84,10 @@ def _encode(value: object, arrays: dict[str, np.ndarray]) -> object:
         return tagged("array", name)
     if isinstance(value, pd.DataFrame):
         columns = {str(name): _cells(column) for name, column in value.items()}
-        return tagged("table", {"index": value.index.tolist(), "columns": columns})
+        ordered = value.select_dtypes("category").items()
+        levels = {str(name): [*map(clean_text, own.cat.categories)] for name, own in ordered}
+        table = {"index": value.index.tolist(), "columns": columns}
+        return tagged("table", table | ({"levels": levels} if levels else {}))
     if dataclasses.is_dataclass(value):
         fields = {
             f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
@@ -117,6 +120,8 @@ def _decode(
         return arrays[fields]
     if kind == "table":
         table = pd.DataFrame(fields["columns"], index=fields["index"])
+        for name, levels in fields.get("levels", {}).items():
+            table[name] = pd.Categorical(table[name], list(dict.fromkeys(levels)))
         # Such as the standard errors on an edge.
         return table.astype(dict.fromkeys(table.columns[table.isna().all()], float))
     if kind == "tuple":

@@ -8,8 +8,8 @@ import pandas as pd
 
 from igmstan.arrays import Floats
 from igmstan.errors import InputError
+from igmstan.formatting import clean_text
 from igmstan.options import check_choice, check_number
-from igmstan.reading.cells import clean_text
 from igmstan.selections import Selections
 
 MAX_COEFFICIENTS = 50
@@ -34,7 +34,9 @@ class Factor:
         """Each level's row of the design."""
         from scipy.linalg import helmert
 
-        return dict(zip(self.levels, helmert(len(self.levels)).T, strict=True))
+        # By the alphabet, so that a seed gives the same draws in whatever order the levels come.
+        rows = dict(zip(sorted(self.levels), helmert(len(self.levels)).T, strict=True))
+        return {level: rows[level] for level in self.levels}
 
     def columns(self, values: Sequence[object]) -> Floats:
         points = self.points
@@ -119,10 +121,10 @@ class Design:
         return {level: self._placed(term, row) for level, row in term.points.items()}
 
 
-def levels_of(name: str, values: pd.Series) -> list[str]:
-    """A column's levels, in order of appearance. One that is typed in two ways is refused."""
+def levels_of(data: Selections, name: str) -> list[str]:
+    """A column's levels, in the user's order. One that is typed in two ways is refused."""
     levels: dict[str, str] = {}
-    for level in dict.fromkeys(map(clean_text, values)):
+    for level in data.levels(name)[1]:
         if (first := levels.setdefault(level.casefold(), level)) != level:
             raise InputError(
                 f"{name} has both {first!r} and {level!r}. Spell them alike if they are one "
@@ -166,7 +168,7 @@ def make_design(
                 "it can explain nothing. Leave it out."
             )
         if name in factors or values.dtype.kind not in "iuf":
-            levels = tuple(sorted(levels_of(name, values)))
+            levels = tuple(levels_of(data, name))
             # Two levels' rows are √2 apart, so their difference has SD factor_scale.
             terms.append(Factor(name, levels, factor_scale / 2**0.5))
         elif not np.isfinite(numbers := np.sort(values.to_numpy(float))).all():

@@ -47,7 +47,7 @@ def forest(
     check_choice("parameter", parameter, PARAMETERS)
     by = by or next(iter(fit.population.design.factor_names), None)
     table = fit.conditions().loc[(slice(None), parameter), :].droplevel("parameter")
-    group, names = pd.factorize(fit.data.column(by) if by else np.zeros(len(table)), sort=True)
+    group, names = fit.data.levels(by) if by else (np.zeros(len(table)), ["Conditions"])
     order = np.lexsort((table["estimate"], group))
     table, group = table.iloc[order], group[order]
 
@@ -59,7 +59,7 @@ def forest(
         _draw_rows(ax, table[group == number], np.flatnonzero(group == number), number)
         for number in range(len(names))
     ]
-    add_legend(ax, [band, *handles], [f"{parameter}0", *(names if by else ["Conditions"])])
+    add_legend(ax, [band, *handles], [f"{parameter}0", *names])
     _label_rows(ax, [literal(label) for label in table.index])
     ax.set(xlabel=axis_label(parameter), xlim=(0, 1))
     ax.grid(axis="x", lw=0.3)

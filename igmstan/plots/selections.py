@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from igmstan.fits.fit import Fit
@@ -31,7 +30,7 @@ def _card_axes(ax: Axes) -> Axes:
 def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> Axes:
     """Each card's selection rate: the conditions as dots, with their mean ± 1 SD."""
     table = as_selections(data, None, [by] if by else [])
-    group, names = pd.factorize(table.column(by) if by else np.zeros(len(table)), sort=True)
+    group, names = table.levels(by) if by else (np.zeros(len(table)), [""])
     ax, width, handles = axes_or_new(ax), 0.8 / len(names), []
     for number in range(len(names)):
         rates = (table.counts / table.n[:, None])[group == number]
@@ -46,7 +45,7 @@ def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> 
             ax.errorbar(x, rates.mean(axis=0), sd, ls="", ecolor="k", mec="k", capsize=3, **style)
         )
     if by:
-        add_legend(ax, handles, list(names))
+        add_legend(ax, handles, names)
     return _card_axes(ax)
 
 

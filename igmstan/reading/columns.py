@@ -1,133 +1,152 @@
-"""A sheet's columns by their meaning, and the layout that they show."""
+"""A sheet's columns by their meaning."""
 
-from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
-import numpy as np
-
-from igmstan.arrays import Floats
 from igmstan.errors import InputError
+from igmstan.formatting import listing
 from igmstan.parameters import CARDS
-from igmstan.reading.headers import PATTERNS, Naming
-from igmstan.reading.numbers import parse_number
-from igmstan.reading.sheet import Column, Sheet
-from igmstan.reading.trials import is_yes_or_no
+from igmstan.reading.card_maps import CardMaps, Faces
+from igmstan.reading.cells import BLANKS, MISSING, TICKS, yes_or_no
+from igmstan.reading.lists import role_of
+from igmstan.reading.names import PATTERNS, Naming
+from igmstan.reading.sheet import Sheet
 
-# How far 16 rounded percentages can sum from 100, in practice.
-_ROUNDING = 3
+_MARK_NAMES = ("chosen", "selected", "selection", "choice", "response", "answer", "value")
+_MARK_NAMES += ("turned", "flipped", "clicked", "checked", "ticked", "picked")  # type: ignore[assignment]
+_ADVICE = {
+    "n": "Add one with the number of participants, or name it with the option `n_column`",
+    "chosen": "Name the column of chosen cards with the option `chosen`",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The checked options of `read_selections` that say what a sheet's columns mean.
+
+    `within` is a column that splits the sheet into a batch's data sets.
+    """
+
+    cards: CardMaps
+    chosen: Sequence[str]
+    n_column: str | None
+    layout: str | None
+    by: Sequence[str] | None
+    moderators: Sequence[str]
+    participant: Sequence[str] | Literal[False] | None
+    trial: Sequence[str] | None
+    blank: str | None
+    keep_totals: bool
+    keep_na: bool
+    within: str | None = None
+
+    def naming(self, faces: Faces | None = None) -> Naming:
+        """With one map's faces, or by default with all."""
+        return Naming(self.cards.faces if faces is None else faces, self.n_column, self.chosen)
 
 
 class Columns:
-    """A sheet's columns, sorted into those that the layout uses and the others."""
+    """Finds the columns that hold the answers."""
 
-    def __init__(self, sheet: Sheet, naming: Naming) -> None:
-        self.sheet, self.naming = sheet, naming
-        meanings = naming.meanings([column.name for column in sheet.columns])
-        self._meant: dict[str | None, list[Column]] = {}
-        for meaning, column in zip(meanings, sheet.columns, strict=True):
-            self._meant.setdefault(meaning, []).append(column)
-        self._taken: set[int] = set()
-        for name, uses in Counter(column.name for column in sheet.columns).items():
-            if uses > 1:
-                raise InputError(
-                    f"{sheet.name} has {uses} columns named {name!r} in its header. Remove or "
-                    "rename the duplicate."
-                )
+    def __init__(self, sheet: Sheet, reading: Reading, faces: Faces | None = None) -> None:
+        self.sheet, self.reading = sheet, reading
+        self._meant: dict[str | None, list[str]] = {}
+        meanings = reading.naming(faces).meanings(sheet.names)
+        for meaning, name in zip(meanings, sheet.names, strict=True):
+            self._meant.setdefault(meaning, []).append(name)
 
-    def has(self, *meanings: str) -> bool:
-        return all(meaning in self._meant for meaning in meanings)
+    def has(self, meaning: str) -> bool:
+        return meaning in self._meant
 
-    @property
-    def lists_cards(self) -> bool:
-        """Whether a row's answer is a list in one column, and not a column for each card."""
-        return bool(self.naming.chosen) or not any(map(self.has, CARDS))
+    def all(self, meanings: Sequence[str]) -> list[str]:
+        return [name for meaning in meanings for name in self._meant.get(meaning, [])]
 
-    def take(self, meaning: str) -> Column:
-        found = self._meant.get(meaning, [])
+    def one(self, meaning: str) -> str:
+        """The column with a meaning, which every file must have."""
+        found, name = self.all([meaning]), self.sheet.name
         if len(found) > 1:
             raise InputError(
-                f"{self.sheet.name} has duplicate columns for {meaning}: {found[0].name!r} and "
-                f"{found[1].name!r}. Remove or rename one of them."
+                f"{name} has duplicate columns for {meaning}: {found[0]!r} and {found[1]!r}. "
+                "Remove or rename one of them."
             )
         if not found:
-            advice = {
-                "n": "Add one with each condition's number of participants, or name it with "
-                "the option `n_column`",
-                "chosen": "Name the column of chosen cards with the option `chosen`",
-            }.get(meaning, "Add it, or map your names to roles with the option `cards`")
-            if meaning in PATTERNS:
-                advice = "All 16 patterns need a column, even if it holds only zeros"
+            advice = "Add it, or map your names to roles with the option `cards`"
             raise InputError(
-                f"{self.sheet.name} has no column for {meaning}; its columns are "
-                f"{self.sheet.listing}. {advice}."
+                f"{name} has no column for {meaning}; its columns are "
+                f"{listing(self.sheet.names, 40)}. {_ADVICE.get(meaning, advice)}."
             )
-        self._taken.add(id(found[0]))
+        if found[0] in self.sheet.lacking:
+            raise InputError(
+                f"{self.sheet.lacking[found[0]]} has no column {found[0]!r}, as other files do. "
+                "Add it, or leave the file out if it holds no answers."
+            )
         return found[0]
 
-    def take_frequency(self) -> Column:
-        """The column that says how many people gave each row's answer."""
-        by_name = self.has("frequency") and not self.has("n") and not self.naming.n
-        return self.take("frequency" if by_name else "n")
+    @cached_property
+    def form(self) -> str:
+        """Whether an answer is spread over 16 "patterns" or four "cards", or is one "list"."""
+        patterns, cards = sum(map(self.has, PATTERNS)), len(self.all(CARDS))
+        if patterns == len(PATTERNS) or (patterns > 4 and cards < len(CARDS)):
+            return "patterns"
+        return "list" if self.reading.chosen or not cards or (self.lists and cards < 2) else "cards"
 
-    def others(self) -> list[Column]:
-        return [column for column in self.sheet.columns if id(column) not in self._taken]
+    @property
+    def lists(self) -> bool:
+        return any(map(self.has, ("chosen", "pattern", "card")))
 
+    @property
+    def list_column(self) -> str:
+        usual = () if self.reading.chosen else ("chosen", "pattern", "card")
+        return self.one(next(filter(self.has, usual), "chosen"))
 
-def detect_layout(sheet: Sheet, naming: Naming) -> str:
-    """A sheet that two layouts would read differently is refused."""
-    columns = Columns(sheet, naming)
-    if sum(map(columns.has, PATTERNS)) > 4 and (columns.has(*PATTERNS) or not columns.has(*CARDS)):
-        _refuse_percentages(columns)
-        return "patterns"
-    if naming.chosen or (columns.has("chosen") and not any(map(columns.has, CARDS))):
-        return "frequencies" if naming.n else _trials_unless_counted(columns)
-    if not any(map(columns.has, CARDS)):
-        raise InputError(
-            f"{sheet.name} has no columns for the cards; its columns are {sheet.listing}. It "
-            "needs p, not_p, q and not_q (the option `cards` maps other names), or a list of "
-            "chosen cards (name it with `chosen`), or the 16 patterns 0000 to 1111. If the header "
-            "was not split into columns, give the option `delimiter`."
-        )
-    cards = [columns.take(card) for card in CARDS]
-    has_n, binary = columns.has("n") or naming.n, all(map(is_yes_or_no, cards))
-    if not has_n:
-        return _trials_unless_counted(columns) if binary else "trials"
-    if binary and _numbers(sheet, columns.take("n")).max() > (1 if len(sheet) > 3 else 4):
-        raise InputError(
-            f"{sheet.name} can be read in several ways: its cards hold only 0 and 1, as trials "
-            "and proportions do, but it has a column n, as counts do. Give the option `layout`: "
-            "'frequencies' if n people gave each row's answer, 'trials' if each row is one "
-            "person, or 'counts' if each card's number is a count of people."
-        )
-    return "counts"
+    @property
+    def frequency_column(self) -> str:
+        """It says how many people gave each row's answer."""
+        by_name = self.has("frequency") and not self.has("n") and not self.reading.n_column
+        return self.one("frequency" if by_name else "n")
 
+    @property
+    def label_column(self) -> str | None:
+        return self.one("condition") if self.has("condition") else None
 
-def _numbers(sheet: Sheet, column: Column) -> Floats:
-    """0 for a cell that holds no number: reading reports those."""
-    lookup = np.zeros(len(column.texts))
-    for code in column.used:
-        lookup[code] = parse_number(column.texts[code], sheet.decimal) or 0
-    return lookup[column.codes]
+    def are_marks(self, name: str) -> bool:
+        """Whether a column says only that a card was or was not selected."""
+        texts = [text for text in self.sheet.texts(name) if text not in MISSING]
+        return all(text in TICKS or yes_or_no(text) is not None for text in texts)
 
+    def are_single_cards(self, name: str) -> bool:
+        """Whether a column names cards, and never two in one cell."""
+        texts = [t for t in self.sheet.texts(name) if t not in BLANKS and t.casefold() != "none"]
+        return bool(texts) and all(role_of(text, self.reading.cards.faces) for text in texts)
 
-def _trials_unless_counted(columns: Columns) -> str:
-    if columns.has("n") or columns.has("frequency"):
-        counted = columns.take_frequency()
-        if _numbers(columns.sheet, counted).max() > 1:
+    @cached_property
+    def card_and_mark(self) -> tuple[str, str] | None:
+        """With a row for each card: the columns that name it, and say whether it was selected."""
+        named = self.all(["chosen"])
+        cards = [*filter(self.are_single_cards, [*named, *self.all(["card"])])]
+        marks = [*filter(self._vary_as_marks, named)] or [
+            *filter(self._vary_as_marks, self.sheet.with_names(_MARK_NAMES))
+        ]
+        if not marks or (named and named[0] not in (*cards, *marks)):
+            return None
+        cards = [name for name in cards if name not in marks] or [
+            name
+            for name in self.sheet.names
+            if name not in marks and self.are_single_cards(name) and len(self.sheet.texts(name)) > 3
+        ]
+        if cards and len(marks) > 1:
             raise InputError(
-                f"{columns.sheet.name} can be read in two ways. Give the option `layout`: "
-                f"'frequencies' if {counted.name!r} says how many people gave each row's answer, "
-                "or 'trials' if each row is one person."
+                f"In {self.sheet.name} each of {listing(marks)} could say whether the card was "
+                "selected. Name the right one with the option `chosen`."
             )
-    return "trials"
+        if len(cards) > 1:
+            raise InputError(
+                f"In {self.sheet.name} each of {listing(cards)} could name the row's card. Call "
+                "the right one `card`, and no other."
+            )
+        return (cards[0], marks[0]) if cards else None
 
-
-def _refuse_percentages(columns: Columns) -> None:
-    if columns.has("n"):
-        return
-    totals = sum(_numbers(columns.sheet, columns.take(pattern)) for pattern in PATTERNS)
-    if (np.abs(totals - 100) <= _ROUNDING).all():
-        raise InputError(
-            f"In {columns.sheet.name} every row's patterns add up to about 100, as percentages do. "
-            "Give counts of people. If they are counts, add a column n, or give the option "
-            "`layout` as 'patterns'."
-        )
+    def _vary_as_marks(self, name: str) -> bool:
+        return len(self.sheet.texts(name)) > 1 and self.are_marks(name)

@@ -4,37 +4,58 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from igmstan.errors import InputError
+from igmstan.formatting import clean_text, count_of
 from igmstan.options import check_choice, refuse_unused
-from igmstan.reading.cells import clean_text, read_cells
-from igmstan.reading.columns import Columns, detect_layout
-from igmstan.reading.headers import Naming, card_roles, name_key
-from igmstan.reading.layouts import LAYOUTS, Reading, read_layout
-from igmstan.reading.sheet import Sheet, find_header, sheet_from_cells, sheet_from_frame
+from igmstan.reading.card_maps import Cards, card_maps
+from igmstan.reading.columns import Columns, Reading
+from igmstan.reading.conditions import read_conditions
+from igmstan.reading.layouts import LAYOUTS, detect_layout
+from igmstan.reading.names import Naming, name_key
+from igmstan.reading.sheet import Sheet
+from igmstan.reading.sources import (
+    WORKBOOKS,
+    FileOptions,
+    FilePath,
+    files_of,
+    is_paths,
+    rows_where,
+    sheet_from_files,
+    sheet_from_frame,
+)
+from igmstan.reading.wide import name_whole_answers, stack_items
 from igmstan.selections import Selections
+
+Source = FilePath | Sequence[FilePath] | pd.DataFrame
+Names = str | Sequence[str]
 
 
 def read_selections(
-    source: str | os.PathLike[str] | pd.DataFrame,
+    source: Source,
     *,
-    by: str | Sequence[str] | None = None,
-    moderators: str | Sequence[str] = (),
-    participant: str | Sequence[str] | Literal[False] | None = None,
-    cards: Mapping[str, str] | None = None,
-    chosen: str | None = None,
+    by: Names | None = None,
+    moderators: Names = (),
+    participant: Names | Literal[False] | None = None,
+    trial: Names | None = None,
+    cards: Cards | None = None,
+    cards_by: Names | None = None,
+    chosen: Names | None = None,
     n_column: str | None = None,
     layout: str | None = None,
+    where: Mapping[str, object] | None = None,
+    blank: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
     keep_totals: bool = False,
+    keep_na: bool = False,
 ) -> Selections:
-    """Read counts, trials or 16 pattern counts from a CSV, TSV or xlsx file, or a DataFrame.
+    """Read a CSV, TSV or xlsx file, a list or a folder of them, or a DataFrame, as one data set.
 
     Args:
         by: the columns whose values define the conditions; rows that agree in them are added up.
@@ -44,121 +65,101 @@ def read_selections(
             become different conditions.
         participant: the column that says who answered, or several that say it together. The
             usual names are found without it; False takes every trial as another person's.
-        cards: your column names or card faces, each with its role, as in {"A": "p", …}.
-        chosen: the column that lists each trial's chosen cards.
-        n_column: the column with each condition's number of participants, if it is not `n`.
-        layout: "counts", "trials", "patterns", or "frequencies" for a row for each answer with the
-            number who gave it; needed when the columns leave it open.
+        trial: in the layout "cards", the columns that tell one person's trials apart.
+        cards: your column names or card faces, each with its role, as in {"A": "p", …}. Where
+            roles vary, a dict of such maps, or a file or DataFrame with a row for each map.
+        cards_by: the column whose values are the keys of a dict of maps.
+        chosen: the column that lists each trial's chosen cards, or one column for each item.
+        n_column: the column with the number of participants, if it is not `n`.
+        layout: what a row is, when the columns leave it open: a condition's "counts" or
+            "patterns", one of the "trials" or "cards", or an answer with its "frequencies".
+        where: keep only the rows with these values, as in {"phase": "test"}.
+        blank: what a blank answer means: "none" for no card, or "skip" for no response.
         sheet: the worksheet, when several hold data.
         decimal: "." or ",", when a number such as 1.234 could be read in two ways.
         delimiter, encoding: for a text file, in place of detection.
         keep_totals: accept a row that looks like the sum of others.
+        keep_na: take NA in a column of text as a level, and not as a missing value.
     """
-    table, reading = open_source(
-        source,
-        by=by,
-        moderators=moderators,
-        participant=participant,
-        cards=cards,
-        chosen=chosen,
-        n_column=n_column,
-        layout=layout,
-        sheet=sheet,
-        decimal=decimal,
-        delimiter=delimiter,
-        encoding=encoding,
-        keep_totals=keep_totals,
-    )
-    return read_layout(table, reading)
+    return read_conditions(*open_source(**locals()))
 
 
-def open_source(
-    source: str | os.PathLike[str] | pd.DataFrame,
-    *,
-    by: str | Sequence[str] | None = None,
-    moderators: str | Sequence[str] = (),
-    participant: str | Sequence[str] | Literal[False] | None = None,
-    cards: Mapping[str, str] | None = None,
-    chosen: str | None = None,
-    n_column: str | None = None,
-    layout: str | None = None,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    delimiter: str | None = None,
-    encoding: str | None = None,
-    keep_totals: bool = False,
-) -> tuple[Sheet, Reading]:
+def open_source(source: Source, **options: Any) -> tuple[Sheet, Reading]:
     """The first half of `read_selections`: the table, and how to read it."""
-    if layout is not None:
-        check_choice("layout", layout, LAYOUTS)
-    if decimal is not None:
-        check_choice("decimal", decimal, (".", ","))
-    if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
-        raise InputError(f"delimiter is {delimiter!r}, but must be one character, such as ';'.")
-    naming = Naming(card_roles(cards), n_column, chosen)
-    if isinstance(source, pd.DataFrame):
-        for_files = {"sheet": sheet, "decimal": decimal, "delimiter": delimiter}
-        refuse_unused(read_selections, "on a DataFrame", encoding=encoding, **for_files)
-        table = sheet_from_frame(source)
-    elif isinstance(source, str | os.PathLike):
-        table = _file_sheet(Path(source).expanduser(), naming, sheet, decimal, delimiter, encoding)
-    else:
-        raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
-    groups = None if by is None else column_names(by)
-    who = participant if participant is None or participant is False else column_names(participant)
-    layout = layout or detect_layout(table, naming)
-    reading = Reading(naming, layout, groups, column_names(moderators), keep_totals, who)
-    _refuse_unused_in_layout(table, reading)
-    return table, reading
+    defaults = read_selections.__kwdefaults__ or {}
+    for name in options:
+        check_choice("An option for reading", name, defaults)
+    given = defaults | options
+    for name, choices in {"layout": LAYOUTS, "decimal": ".,", "blank": ("none", "skip")}.items():
+        if given[name] is not None:
+            check_choice(name, given[name], list(choices))
+
+    def names(option: str) -> Any:
+        value = given[option]
+        return value if value is None or value is False else column_names(value)
+
+    reading = Reading(
+        card_maps(given["cards"], names("cards_by") or ()),
+        names("chosen") or (),
+        **{name: names(name) for name in ("by", "moderators", "participant", "trial")},
+        **{name: given[name] for name in ("n_column", "layout", "blank", "keep_totals", "keep_na")},
+    )
+    for_files = {name: given[name] for name in ("sheet", "decimal", "delimiter", "encoding")}
+    sheet = _sheet_of(source, reading.naming(), for_files)
+    whole = name_whole_answers(sheet, reading)
+    # Whole answers have taken their names from the faces.
+    reading = reading if whole is sheet else replace(reading, cards=card_maps(None, ()))
+    sheet = stack_items(whole, reading)
+    if given["where"]:
+        sheet = rows_where(sheet, given["where"])
+    reading = replace(reading, layout=reading.layout or detect_layout(Columns(sheet, reading)))
+    _refuse_unused_in_layout(Columns(sheet, reading))
+    return sheet, reading
 
 
-def _refuse_unused_in_layout(sheet: Sheet, reading: Reading) -> None:
-    naming, layout = reading.naming, reading.layout
-    unused: dict[str, object] = {}
-    if layout in ("counts", "patterns"):
-        unused["chosen"] = naming.chosen
-    if layout == "counts":
-        unused["participant"] = reading.participant or None
-    if layout == "trials":
-        unused["n_column"] = naming.n
-    refuse_unused(read_selections, f"on a table of {layout}", **unused)
-    columns = Columns(sheet, naming)
-    named = {name_key(column.name) for column in sheet.columns} & set(map(name_key, naming.cards))
-    if not named and not (layout in ("trials", "frequencies") and columns.lists_cards):
-        refuse_unused(read_selections, "when no column has its names", cards=naming.cards or None)
-
-
-def column_names(names: str | Sequence[str]) -> list[str]:
+def column_names(names: Names) -> list[str]:
     """One name or several, as a list."""
     return [clean_text(name) for name in ([names] if isinstance(names, str | int) else names)]
 
 
-def _file_sheet(
-    path: Path,
-    naming: Naming,
-    wanted: str | None,
-    decimal: str | None,
-    delimiter: str | None,
-    encoding: str | None,
-) -> Sheet:
-    sheets = read_cells(path, encoding, delimiter)
-    if sheets[0].sheet is None:
-        refuse_unused(read_selections, f"on {path}, which is not a workbook", sheet=wanted)
-    else:
-        for_text = {"decimal": decimal, "delimiter": delimiter, "encoding": encoding}
-        refuse_unused(read_selections, f"on {path}, which is a workbook", **for_text)
-    if wanted is not None:
-        check_choice("sheet", wanted, [str(cells.sheet) for cells in sheets])
-        sheets = [cells for cells in sheets if cells.sheet == wanted]
-    headers = [find_header(cells, naming) for cells in sheets]
-    readable = [cells.sheet for cells, (_, fit) in zip(sheets, headers, strict=True) if fit == 4]
-    if len(readable) > 1:
+def _sheet_of(source: Source, naming: Naming, options: dict[str, Any]) -> Sheet:
+    delimiter = options["delimiter"]
+    if delimiter is not None and (not isinstance(delimiter, str) or len(delimiter) != 1):
+        raise InputError(f"delimiter is {delimiter!r}, but must be one character, such as ';'.")
+    if isinstance(source, pd.DataFrame):
+        refuse_unused(read_selections, "on a DataFrame", **options)
+        return sheet_from_frame(source)
+    sources = [source] if isinstance(source, str | os.PathLike) else source
+    if not is_paths(sources):
         raise InputError(
-            f"{path} has data on several sheets: {', '.join(map(repr, readable))}. Choose one "
-            "with the option `sheet`."
+            "Give the path of a file or a folder, a list of paths, or a DataFrame, not "
+            f"{'an empty' if isinstance(source, list) and not source else 'a'} "
+            f"{type(source).__name__}."
         )
-    best = max(range(len(sheets)), key=lambda number: headers[number][1])
-    table = sheet_from_cells(path, sheets[best], headers[best][0], decimal)
-    if len(sheets) > 1:
-        return replace(table, notes=(*table.notes, f"Read the sheet {sheets[best].sheet!r}."))
-    return table
+    paths, notes = files_of(sources)
+    name = str(sources[0]) if len(sources) == 1 else f"The set of {count_of(len(paths), 'file')}"
+    workbooks = [path.suffix.lower() in WORKBOOKS for path in paths]
+    if not any(workbooks):
+        refuse_unused(read_selections, f"on {name}, which is no workbook", sheet=options["sheet"])
+    if all(workbooks):
+        for_text = {key: value for key, value in options.items() if key != "sheet"}
+        refuse_unused(read_selections, f"on {name}, which is a workbook", **for_text)
+    several = paths != [Path(sources[0]).expanduser()]
+    sheet = sheet_from_files(name, paths, naming, FileOptions(**options), several)
+    return sheet.noting(*[f"Read {count_of(len(paths), 'file')}."] * several, *notes)
+
+
+def _refuse_unused_in_layout(columns: Columns) -> None:
+    reading, layout = columns.reading, columns.reading.layout
+    unused: dict[str, object] = {} if layout == "cards" else {"trial": reading.trial}
+    if layout in ("counts", "patterns"):
+        unused |= {"chosen": reading.chosen or None, "blank": reading.blank}
+    if layout == "counts":
+        unused["participant"] = reading.participant or None
+    if layout in ("trials", "cards"):
+        unused["n_column"] = reading.n_column
+    refuse_unused(read_selections, f"on a table of {layout}", **unused)
+    faces = reading.cards.faces
+    named = columns.sheet.with_names([*map(name_key, faces)])
+    if not named and (columns.form != "list" or layout in ("counts", "patterns")):
+        refuse_unused(read_selections, "when no column has its names", cards=faces or None)

@@ -1,220 +1,163 @@
 """A table of named text columns, whose errors name the place in the user's file."""
 
-import json
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from igmstan.arrays import Floats, Ints
+from igmstan.arrays import Bools, Floats, Ints
 from igmstan.errors import InputError, RowError
-from igmstan.formatting import count_of
-from igmstan.reading.cells import MAX_CELLS, Cells, clean_text, distinct_texts
-from igmstan.reading.headers import Naming, name_key
-from igmstan.reading.numbers import is_ambiguous, parse_number
+from igmstan.formatting import listing
+from igmstan.reading.cells import MISSING, NOT_CALCULATED, CellError, is_ambiguous, parse_number
+from igmstan.reading.names import name_key
 
-_HEADER_SEARCH_ROWS = 100
-_MISSING_NUMBERS = ("", "na", "n/a", "nan", "#n/a", "null", ".")
+ITEM = "item"
 _DECIMAL_ADVICE = (
-    "which could be a decimal or a number of thousands. Give the option `decimal` ('.' or ',')."
+    ", which could be a decimal or a number of thousands. Give the option `decimal` ('.' or ',')."
 )
 
 
 @dataclass(frozen=True)
-class Column:
-    """Each row's text is `texts[codes[row]]`. A DataFrame's column also keeps its own values."""
-
-    name: str
-    codes: Ints
-    texts: list[str]
-    original: pd.Series | None = None
-
-    def first_row(self, code: int) -> int:
-        return int((self.codes == code).argmax())
-
-    @cached_property
-    def used(self) -> list[int]:
-        """The codes that occur, in order of appearance."""
-        return list(map(int, pd.unique(self.codes)))
-
-
-@dataclass(frozen=True)
 class Sheet:
-    """`name_row` says where a row is, as in "study.csv, line 7"."""
+    """A table on its way to Selections.
+
+    Attributes:
+        cells: Categorical columns of clean text. The index has each row's position in the source.
+        place: where such a position is, as in "study.csv, line 7".
+        decimal: the decimal mark, if it is known.
+        originals: a DataFrame's own columns, whose types are kept.
+        file_column: for several files, the column with their names.
+        lacking: for a column that some of them lack, the first of those.
+        empty_row: the place of the first row that was dropped since it held nothing.
+        stacked: whether a row of the source became a row for each `ITEM`.
+    """
 
     name: str
-    columns: list[Column]
-    name_row: Callable[[int], str]
-    decimal: str | None
-    notes: tuple[str, ...]
+    cells: pd.DataFrame
+    place: Callable[[int], str]
+    decimal: str | None = "."
+    notes: tuple[str, ...] = ()
+    originals: Mapping[str, pd.Series] = field(default_factory=dict)
+    file_column: str | None = None
+    lacking: Mapping[str, str] = field(default_factory=dict)
+    empty_row: str | None = None
+    stacked: bool = False
 
     def __len__(self) -> int:
-        return len(self.columns[0].codes)
+        return len(self.cells)
 
     @property
-    def listing(self) -> str:
-        """The columns' names, for a message."""
-        return ", ".join(repr(column.name[:40]) for column in self.columns[:25])
+    def names(self) -> list[str]:
+        return list(self.cells.columns)
 
-    def named(self, name: str) -> Column:
-        """The column that a user names."""
-        found = [column for column in self.columns if column.name == name]
-        found = found or [c for c in self.columns if name_key(c.name) == name_key(name)]
+    def named(self, name: str) -> str:
+        """The column that a user names, as the header spells it."""
+        found = [name] if name in self.cells else self.with_names([name_key(name)])
         if len(found) != 1:
-            raise InputError(f"{self.name} has no column {name!r}; choose from {self.listing}.")
+            raise InputError(
+                f"{self.name} has no column {name!r}; choose from {listing(self.names, 40)}."
+            )
         return found[0]
 
-    def subset(self, rows: Ints) -> "Sheet":
+    def with_names(self, keys: Sequence[str]) -> list[str]:
+        """The columns whose `name_key` is one of these."""
+        return [name for name in self.names if name_key(name) in keys]
+
+    def take(self, rows: Ints | Bools | slice) -> "Sheet":
         """Some rows, which keep their place in the file."""
-        columns = [
-            replace(
-                c,
-                codes=c.codes[rows],
-                original=None if c.original is None else c.original.iloc[rows],
-            )
-            for c in self.columns
-        ]
-        return replace(self, columns=columns, name_row=lambda row: self.name_row(int(rows[row])))
+        return replace(self, cells=self.cells.iloc[rows])
 
-    def refusal(self, column: Column, code: int, problem: str) -> InputError:
-        """An error about the first cell that holds a text."""
-        text = column.texts[code]
-        shown = repr(text[:60]) if text else "missing"
-        return RowError(
-            f"{self.name_row(column.first_row(code))}: {column.name} is {shown}{problem}"
-        )
+    def noting(self, *notes: str) -> "Sheet":
+        return replace(self, notes=(*self.notes, *notes))
 
-    def counts(self, column: Column) -> Floats:
+    def name_row(self, row: int) -> str:
+        item = f", item {self.cells[ITEM].iloc[row]!r}" if self.stacked else ""
+        return self.place(int(self.cells.index[row])) + item
+
+    def refusal(self, name: str, rows: Bools, problem: str) -> RowError:
+        """An error about the first of `rows`. `problem` continues "line 7: p is 'x'"."""
+        text = self.cells[name].iloc[row := int(rows.argmax())]
+        said = f"{text[:60]!r}{problem}" if text else f"missing{problem}"
+        if text == NOT_CALCULATED:
+            said = "a formula with no stored value. Open the workbook in Excel, and save it."
+        return RowError(f"{self.name_row(row)}: {name} is {said}")
+
+    def codes(self, name: str) -> Ints:
+        """A number for each row, which rows with the same text share."""
+        return np.asarray(self.cells[name].cat.codes, np.int64)
+
+    def texts(self, name: str) -> list[str]:
+        """A column's distinct texts, in order of appearance."""
+        column = self.cells[name].cat
+        return list(column.categories.to_numpy()[pd.unique(column.codes.to_numpy())])
+
+    def holds(self, name: str, texts: frozenset[str] | Sequence[str]) -> Bools:
+        return self.cells[name].isin(texts).to_numpy()
+
+    def parse(self, name: str, meaning: Callable[[str], Any]) -> np.ndarray:
+        """Each row's `meaning`, which is found once for each text and may raise a CellError."""
+        codes, meanings = pd.factorize(self.codes(name))[0], list[Any]()
+        try:
+            meanings.extend(map(meaning, self.texts(name)))
+        except CellError as error:
+            raise self.refusal(name, codes == len(meanings), str(error)) from None
+        return np.array(meanings)[codes]
+
+    def groups(self, by: Sequence[str | Ints]) -> tuple[Ints, Ints]:
+        """Each row's group, in order of appearance, and each group's first row."""
+        group = np.zeros(len(self), dtype=np.int64)
+        for key in by:
+            codes = self.codes(key) if isinstance(key, str) else key
+            group = pd.factorize(group * (codes.max() + 1) + codes)[0]
+        return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+
+    def labels(self, names: Sequence[str]) -> list[str]:
+        """Each row's texts in some columns, joined."""
+        columns = [self.cells[name].tolist() for name in names]
+        return columns[0] if len(names) == 1 else [*map(" / ".join, zip(*columns, strict=True))]
+
+    def numbers(self, name: str) -> Floats:
+        """NaN for a cell that holds no number."""
+        return self.parse(name, lambda text: parse_number(text, self.decimal)).astype(float)
+
+    def counts(self, name: str) -> Floats:
         """A column that must hold numbers; NaN where a cell is empty."""
-        numbers = np.full(len(column.texts), np.nan)
-        for code in column.used:
-            text = column.texts[code]
+
+        def count(text: str) -> float | None:
             if self.decimal is None and is_ambiguous(text):
-                raise self.refusal(column, code, f", {_DECIMAL_ADVICE}")
-            if (number := parse_number(text, self.decimal)) is not None:
-                numbers[code] = number
-            elif text.endswith("%"):
-                raise self.refusal(column, code, ", a percentage. Give counts of people.")
-            elif text:
+                raise CellError(_DECIMAL_ADVICE)
+            if text.endswith("%"):
+                raise CellError(", a percentage. Give counts of people.")
+            if (number := parse_number(text, self.decimal)) is None and text:
                 advice = "Give a count of people, or remove the row if it is not a condition."
-                raise self.refusal(column, code, f", not a number. {advice}")
-        return numbers[column.codes]
+                raise CellError(f", not a number. {advice}")
+            return number
 
-    def values(self, column: Column, rows: Ints) -> pd.Series:
-        """Any other column at `rows`: numbers if all are numbers, and otherwise text."""
-        if column.original is not None:
-            return column.original.iloc[rows].reset_index(drop=True)
-        codes, used = pd.factorize(column.codes[rows])
-        texts = [column.texts[code] for code in used]
-        numbers = self._as_numbers(column, texts)
-        if numbers is None:
-            return pd.Series(np.array([text or None for text in texts], dtype=object)[codes])
-        whole = bool((numbers == np.round(numbers)).all())
-        return pd.Series(numbers[codes].astype(np.int64 if whole else float))
+        return self.parse(name, count).astype(float)
 
-    def _as_numbers(self, column: Column, texts: list[str]) -> Floats | None:
-        given = [text for text in texts if text.lower() not in _MISSING_NUMBERS]
-        parsed = {}
+    def values(self, name: str, keep_na: bool) -> pd.Series:
+        """Any other column: numbers if all are numbers, and otherwise text."""
+        missing = self.holds(name, [""] if keep_na else MISSING)
+        if name in self.originals:
+            return self.originals[name].iloc[self.cells.index].mask(missing).reset_index(drop=True)
+        if not self._is_numeric(name):
+            return pd.Series(np.where(missing, None, self.cells[name].to_numpy()))  # type: ignore[call-overload]
+        numbers = self.numbers(name)
+        return pd.Series(numbers.astype(np.int64 if (numbers % 1 == 0).all() else float))
+
+    def _is_numeric(self, name: str) -> bool:
+        given, numbers = [text for text in self.texts(name) if text not in MISSING], set()
         for text in given:
             number = parse_number(text, self.decimal)
             # 007 is a label, and so is an identifier too long for a float.
             if number is None or re.match(r"0\d", text) or abs(number) > 2**53:
-                return None
-            parsed[text] = number
+                return False
+            numbers.add(number)
         marked = [text for text in given if "." in text or "," in text]
         if not self.decimal and 0 < len(marked) < len(given) and all(map(is_ambiguous, marked)):
-            raise self.refusal(column, column.texts.index(marked[0]), f", {_DECIMAL_ADVICE}")
+            raise self.refusal(name, self.holds(name, marked), _DECIMAL_ADVICE)
         # Labels such as 1.1 and 1.10 must not merge.
-        if not given or len(set(parsed.values())) < len({t.removesuffix(".0") for t in given}):
-            return None
-        return np.array([parsed.get(text, np.nan) for text in texts])
-
-
-def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
-    """A named or text index is read as columns, or as the conditions' labels."""
-    if any(frame.index.names):
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-    elif frame.index.inferred_type == "string" and "condition" not in frame.columns:
-        frame = frame.rename_axis("condition").reset_index()
-    if frame.empty:
-        raise InputError("The table is empty. Give a row for each condition or trial.")
-    columns = []
-    for name, values in frame.items():
-        hashable = values.map(_list_as_json) if values.dtype == object else values
-        columns.append(Column(clean_text(name), *distinct_texts(*pd.factorize(hashable)), values))
-    index = frame.index
-
-    def name_row(row: int) -> str:
-        return f"Row {row + 1}" + ("" if index[row] == row else f" (index {index[row]})")
-
-    return Sheet("The table", columns, name_row, ".", ())
-
-
-def _list_as_json(value: object) -> object:
-    is_list = isinstance(value, list | tuple | set | np.ndarray)
-    return json.dumps([*map(clean_text, value)]) if is_list else value  # type: ignore[call-overload]
-
-
-def find_header(cells: Cells, naming: Naming) -> tuple[int, int]:
-    """The line that looks most like a header, and how much it does. Ties go to the widest."""
-    best = (-1, 0, 0)
-    start = 0
-    for _ in range(_HEADER_SEARCH_ROWS):
-        if start == len(cells.line):
-            break
-        end = int(np.searchsorted(cells.line, cells.line[start], side="right"))
-        fit = min(naming.fit([cells.texts[code] for code in cells.code[start:end]]), 4)
-        best = max(best, (fit, end - start, -int(cells.line[start])))
-        if fit == 4:
-            break
-        start = end
-    return -best[2], best[0]
-
-
-def sheet_from_cells(path: Path, cells: Cells, header_line: int, decimal: str | None) -> Sheet:
-    """The table below a header. Empty rows and columns go; nothing else does."""
-    name = str(path) if cells.sheet is None else f"{path}, sheet {cells.sheet!r}"
-    unit = "line" if cells.sheet is None else "row"
-    start, end = np.searchsorted(cells.line, [header_line, header_line + 1])
-    if end == len(cells.line):
-        what = "has a header but no data" if end else "is empty"
-        raise InputError(
-            f"{name} {what}. It needs a header, then a row for each condition or trial."
-        )
-    names = {int(cells.column[cell]): cells.texts[cells.code[cell]] for cell in range(start, end)}
-    line, place, code = cells.line[end:], cells.column[end:], cells.code[end:]
-    if (beyond := place > max(names)).any():
-        cell = beyond.argmax()
-        raise InputError(
-            f"{name}, {unit} {line[cell]}: {cells.texts[code[cell]][:60]!r} stands beyond the last "
-            f"column of the header ({unit} {header_line}). Name every column, quote labels that "
-            "hold the separator, and move remarks out of the table. If the separator was "
-            "misjudged, give the option `delimiter`."
-        )
-    new_row = np.diff(line, prepend=0) > 0
-    lines, row = line[new_row], np.cumsum(new_row) - 1
-    places = sorted(names.keys() | set(np.flatnonzero(np.bincount(place)).tolist()))
-    if len(places) * len(lines) > MAX_CELLS:
-        raise InputError(f"{name} has more than {MAX_CELLS:,} cells, which is the limit.")
-    grid = np.full((len(places), len(lines)), cells.texts.index(""))
-    grid[np.searchsorted(places, place), row] = code
-    columns = [
-        Column(names.get(at, f"column {at + 1}"), codes, cells.texts)
-        for at, codes in zip(places, grid, strict=True)
-    ]
-
-    notes = list(cells.notes)
-    if above := len(np.unique(cells.line[:start])):
-        notes.append(f"Skipped {count_of(above, unit)} above the header ({unit} {header_line}).")
-    if len(columns) == 1 and (gaps := np.flatnonzero(np.diff(lines, prepend=header_line) > 1)).size:
-        raise InputError(
-            f"{name}, {unit} {lines[gaps[0]] - 1}: the response is missing. Remove the {unit}, or "
-            "write 'none' if no card was chosen."
-        )
-    return Sheet(
-        name, columns, lambda at: f"{name}, {unit} {lines[at]}", decimal or cells.decimal, (*notes,)
-    )
+        return 0 < len(numbers) == len({text.removesuffix(".0") for text in given})

@@ -6,7 +6,7 @@ import numpy as np
 
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import RowError
-from igmstan.reading.sheet import Column, Sheet
+from igmstan.reading.sheet import Sheet
 
 _TOTAL = r"(grand ?|sub-? ?)?(totals?|totaal|totale|sum|summe|suma|somme|gesamt|overall)"
 _NAME = re.compile(rf"(?i){_TOTAL}:?")
@@ -15,7 +15,7 @@ _HINT = re.compile(rf"(?i)\b({_TOTAL}|all|pooled)\b")
 _BEYOND_CHANCE = 10
 
 
-def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[Column], dataset: Ints) -> None:
+def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[str], dataset: Ints) -> None:
     """`numbers` has n in its first column, and then counts. `dataset` numbers each row's."""
     rows = np.bincount(dataset)[dataset]
     if rows.max() < 2:
@@ -23,16 +23,14 @@ def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[Column], datas
     named = np.zeros(len(numbers), dtype=bool)
     hinted = np.zeros(len(numbers), dtype=bool)
     for column in labels:
-        found = [code for code in column.used if _HINT.search(column.texts[code])]
-        hinted |= np.isin(column.codes, found)
-        for code in found:
-            if _NAME.fullmatch(column.texts[code]):
-                # A word that several rows share may be a moderator's level.
-                here = column.codes == code
-                named |= here & (np.bincount(dataset, here)[dataset] == 1) & (rows > 1)
+        found = [*filter(_HINT.search, sheet.texts(column))]
+        hinted |= sheet.holds(column, found)
+        for text in filter(_NAME.fullmatch, found):
+            # A word that several rows share may be a moderator's level.
+            here = sheet.holds(column, [text])
+            named |= here & (np.bincount(dataset, here)[dataset] == 1) & (rows > 1)
 
-    if labels and len(labels[0].used) > 1:
-        unlabelled = labels[0].codes == labels[0].texts.index("")
+    if labels and not (unlabelled := sheet.holds(labels[0], [""])).all():
         hinted |= unlabelled & (numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 1)
 
     running = np.vstack([np.zeros_like(numbers[0]), np.cumsum(numbers, axis=0)])

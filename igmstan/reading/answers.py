@@ -1,0 +1,264 @@
+"""Brings every layout but card counts to one tidy table of answers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from igmstan.arrays import Floats, Ints
+from igmstan.errors import InputError, RowError
+from igmstan.formatting import count_of, listing
+from igmstan.parameters import CARDS, CARDS_IN_PATTERN
+from igmstan.reading.card_maps import Faces
+from igmstan.reading.cells import BLANKS, ERRORS, CellError, parse_number, yes_or_no
+from igmstan.reading.columns import Columns, Reading
+from igmstan.reading.lists import BITS, BLANK, answer_in, digits_in
+from igmstan.reading.names import PATTERNS
+from igmstan.reading.people import who_answered
+from igmstan.reading.sheet import ITEM, Sheet
+from igmstan.selections import check_whole_counts
+
+TRIAL_NAMES = ("trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex")
+TRIAL_NAMES += ("item", "rule", "task", "problem", "block", "session", "condition")  # type: ignore[assignment]
+_DIGIT_ORDER = "A pattern's digits were read as p, not-p, q, not-q."
+_TICKS_NOTE = "The cards hold only ticks and blanks, so a blank was read as not selected."
+_BLANK_ADVICE = (
+    "It may mean that no card was chosen, or that there was no response. Give the option `blank`: "
+    "'none' for the first, 'skip' for the second. If both occur, fill in those with no card."
+)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """`table` says that the sheet's `row` gave the answer `pattern`, from 0 to 15, `times` times.
+
+    `columns` are those that the answers were read from.
+    """
+
+    sheet: Sheet
+    table: pd.DataFrame
+    columns: list[str]
+
+
+def read_answers(columns: Columns) -> Answers:
+    """From trials, frequencies, patterns, or a row for each card."""
+    layout = columns.reading.layout
+    if layout == "patterns" or columns.form == "patterns":
+        return _from_pattern_columns(columns)
+    if layout == "cards":
+        return _from_card_rows(columns)
+    used = columns.all(CARDS) if columns.form == "cards" else [columns.list_column]
+    sheet, pattern = (_from_cards if columns.form == "cards" else _from_list)(
+        columns.sheet, columns.reading, used
+    )
+    if layout == "trials":
+        return _tidy(sheet, pattern, 1, used)
+    times = sheet.counts(name := columns.frequency_column)
+    check_whole_counts(times[:, None], [name], sheet.name_row)
+    return _tidy(sheet, pattern, times, [*used, name])
+
+
+def _tidy(sheet: Sheet, pattern: Ints, times: object, used: list[str]) -> Answers:
+    table = pd.DataFrame({"row": np.arange(len(sheet)), "pattern": pattern, "times": times})
+    return Answers(sheet, table, used)
+
+
+def _settle_blanks(
+    sheet: Sheet, reading: Reading, pattern: Ints, used: list[str]
+) -> tuple[Sheet, Ints]:
+    """Only the user knows what a blank answer means."""
+    if not (blank := pattern == BLANK).any():
+        return sheet, pattern
+    if reading.blank is None:
+        row = sheet.name_row(int(blank.argmax()))
+        raise RowError(f"{row}: the answer in {listing(used)} is blank. {_BLANK_ADVICE}")
+    rows = count_of(blank.sum(), "row")
+    if reading.blank == "none":
+        return sheet.noting(f"Read {rows} with a blank answer as no card."), pattern.clip(0)
+    if blank.all():
+        raise RowError(f"{sheet.name}: every answer in {listing(used)} is blank.")
+    return sheet.take(~blank).noting(f"Left out {rows} with a blank answer."), pattern[~blank]
+
+
+def _refuse_empty_row(sheet: Sheet, reading: Reading, used: list[str]) -> None:
+    """Where a table holds nothing but answers, an empty row may be one of them."""
+    others = [name for name in sheet.names if name not in (*used, sheet.file_column, ITEM)]
+    if (
+        sheet.empty_row
+        and reading.blank != "skip"
+        and all(sheet.holds(n, [""]).any() for n in others)
+    ):
+        raise InputError(
+            f"{sheet.empty_row} is empty, which may be an answer with no card. If it is, add a "
+            "column that numbers the rows. If not, give the option `blank` as 'skip'."
+        )
+
+
+def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
+    _refuse_empty_row(sheet, reading, used)
+    texts = [] if reading.cards.faces else sheet.texts(used[0])
+    # Only beside a pattern of four digits is 10 one that has lost its zeros.
+    has_digits = any(len(digits_in(text)) == len(CARDS) for text in texts)
+
+    def read(part: Sheet, faces: Faces) -> Ints:
+        if faces and (absent := [card for card in CARDS if card not in faces.values()]):
+            raise InputError(f"cards has no face for {', '.join(absent)}. Give all four a face.")
+
+        def answer(text: str) -> int:
+            digits = has_digits and digits_in(text)
+            return int(digits, 2) if digits else answer_in(text, faces)
+
+        return part.parse(used[0], answer)
+
+    # A row with no answer, such as one of instructions, needs no map.
+    pattern, held = np.full(len(sheet), BLANK), ~sheet.holds(used[0], [""])
+    if held.any():
+        pattern[held] = reading.cards.read(sheet.take(held), read)
+    return _settle_blanks(sheet.noting(*[_DIGIT_ORDER] * has_digits), reading, pattern, used)
+
+
+def only_ticks(sheet: Sheet, names: list[str]) -> bool:
+    """Whether boxes were left blank when unticked. A tick may be any one text for each card."""
+    texts = {text for name in names for text in sheet.texts(name)}
+    filled, blanks = texts - BLANKS, texts & BLANKS
+    if not blanks or filled & ERRORS or any(yes_or_no(t) == 0 or t[0] in "-?" for t in filled):
+        return False
+    if all(map(yes_or_no, filled)):
+        return True
+    items = [ITEM] * sheet.stacked
+    for name in names:
+        ticks = sheet.cells[[*items, name]].drop_duplicates()
+        ticks = ticks[~ticks[name].isin(BLANKS)].astype(str).apply(lambda own: own.str.casefold())
+        if ticks.drop_duplicates().assign(**{name: ""}).duplicated().any():
+            return False
+    # One row of counts with a gap would look the same.
+    held = np.column_stack([~sheet.holds(name, BLANKS) for name in names])
+    return bool(held.any(axis=1).sum() > 1 and (len(names) == 1 or np.ptp(held * 1, axis=1).any()))
+
+
+def _marks(sheet: Sheet, name: str, ticks: bool) -> Floats:
+    """1 for a selected card, 0 for another, and NaN for a blank."""
+
+    def mark(text: str) -> float:
+        if text in BLANKS or ticks:
+            return np.nan if text in BLANKS else 1
+        if (selected := yes_or_no(text)) is not None:
+            return selected
+        advice = "Correct the cell."
+        if (parse_number(text) or 0) > 0:
+            advice = (
+                "Remove a totals row. If the rows are conditions, give counts of people and a "
+                "column n (the option `n_column` names another)."
+            )
+        raise CellError(f", but a trial takes 0/1, TRUE/FALSE or yes/no. {advice}")
+
+    return sheet.parse(name, mark).astype(float)
+
+
+def _refuse_gaps(sheet: Sheet, name: str, gaps: np.ndarray) -> None:
+    if gaps.any():
+        advice = ", while other cards of that answer are given. Fill it in: 0 if not selected."
+        raise sheet.refusal(name, gaps, advice)
+
+
+def _from_cards(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
+    if ticks := only_ticks(sheet, used):
+        _refuse_empty_row(sheet := sheet.noting(_TICKS_NOTE), reading, used)
+
+    def read(part: Sheet, faces: Faces) -> Ints:
+        names = [*map(Columns(part, reading, faces).one, CARDS)]
+        marks = np.array([_marks(part, name, ticks) for name in names])
+        blank = np.isnan(marks).all(axis=0)
+        for name, own in () if ticks else zip(names, marks, strict=True):
+            _refuse_gaps(part, name, np.isnan(own) & ~blank)
+        return np.where(blank, BLANK, np.array([*BITS.values()]) @ (marks == 1))
+
+    return _settle_blanks(sheet, reading, reading.cards.read(sheet, read), used)
+
+
+def _from_card_rows(columns: Columns) -> Answers:
+    """A row for each of a trial's four cards, with a mark; or one for each card that was chosen."""
+    reading = columns.reading
+    card, mark = columns.card_and_mark or (columns.list_column, None)
+    sheet, bit = _from_list(columns.sheet, reading, [card])
+    if (several := ~np.isin(bit, [*BITS.values(), *[0] * (mark is None)])).any():
+        raise sheet.refusal(card, several, ", but in the layout 'cards' a row names one card.")
+    trial, first, keys = _trials(sheet, reading)
+    advice = (
+        f"A trial is the rows that agree in {listing(keys)}. The option `trial` names the columns "
+        "that tell one person's trials apart."
+    )
+    size, shown = np.bincount(trial), np.bincount(trial, bit).astype(np.int64)
+    again = pd.Series(16 * trial + bit).duplicated().to_numpy() | ((bit == 0) & (size[trial] > 1))
+    if again.any():
+        problem = (
+            ", but that trial already has this card, or none. A second click may undo the first."
+        )
+        raise sheet.refusal(card, again, f"{problem} {advice}")
+    if mark is None:
+        _refuse_doubtful_clicks(columns, size, len(keys) > 1 and reading.trial is None, advice)
+        note = "Each row was read as a chosen card. A trial with no card needs a row with 'none'."
+        pattern, sheet, used = shown[trial], sheet.noting(note), [card]
+    else:
+        if (short := size[trial] < len(CARDS)).any():
+            raise sheet.refusal(card, short, f", and that trial lacks some other card. {advice}")
+        ticks, used = only_ticks(sheet, [mark]), [card, mark]
+        marks = _marks(sheet, mark, ticks)
+        blank = np.bincount(trial, ~np.isnan(marks))[trial] == 0
+        _refuse_gaps(sheet, mark, np.isnan(marks) & ~blank & (not ticks))
+        pattern = np.where(blank, BLANK, np.bincount(trial, bit * (marks == 1))[trial].astype(int))
+        sheet = sheet.noting(*[_TICKS_NOTE] * ticks)
+    times = (first[trial] == np.arange(len(sheet)))[(pattern != BLANK) | (reading.blank != "skip")]
+    return _tidy(*_settle_blanks(sheet, reading, pattern, used[-1:]), times * 1, used)
+
+
+def _trials(sheet: Sheet, reading: Reading) -> tuple[Ints, Ints, list[str]]:
+    """Each row's trial, each trial's first row, and the columns that make a trial."""
+    people = who_answered(sheet, reading, trials=True)
+    if people is None and not reading.trial:
+        raise InputError(
+            f"{sheet.name} does not say which rows make up a trial. Name the column of people with "
+            f"the option `participant`, or of trials with `trial`: {listing(sheet.names, 40)}."
+        )
+    usual = sheet.with_names(TRIAL_NAMES) if reading.trial is None else reading.trial
+    apart = [*usual, *(reading.by or ()), *reading.moderators, *reading.cards.by]
+    keys = [*map(sheet.named, apart), *filter(None, [sheet.file_column])]
+    trial, first = sheet.groups([*keys, people.person] if people else keys)
+    return trial, first, list(dict.fromkeys([*(people.columns if people else ()), *keys]))
+
+
+def _refuse_doubtful_clicks(columns: Columns, size: Ints, guessed: bool, advice: str) -> None:
+    sheet = columns.sheet
+    if guessed and size.max() == 1 and len(size) > 1:
+        raise InputError(f"In {sheet.name} every row would be a trial of its own. {advice}")
+    if (size == len(CARDS)).mean() > 0.5 and len(sheet.names) > 2:
+        raise InputError(
+            f"In {sheet.name} most trials have a row for all four cards, so some column must say "
+            f"which were selected. Name it with the option `chosen`: {listing(sheet.names, 40)}."
+        )
+
+
+def _from_pattern_columns(columns: Columns) -> Answers:
+    sheet = columns.sheet
+    if missing := [pattern for pattern in PATTERNS if not columns.has(pattern)]:
+        raise InputError(
+            f"{sheet.name} has no column for {', '.join(missing)}. All 16 patterns need one, with "
+            "zeros only if nobody gave that answer."
+        )
+    used = [*map(columns.one, PATTERNS)]
+    patterns = np.array([*map(sheet.counts, used)]).T
+    check_whole_counts(patterns, [f"pattern {name}" for name in PATTERNS], sheet.name_row)
+    for meaning, weights in zip(["n", *CARDS], [np.ones(16), *CARDS_IN_PATTERN.T], strict=True):
+        if columns.has(meaning):
+            used.append(columns.one(meaning))
+            stated, given = sheet.counts(used[-1]), patterns @ weights
+            if (differs := stated != given).any():
+                row = int(differs.argmax())
+                raise RowError(
+                    f"{sheet.name_row(row)}: {meaning} is {stated[row]:g}, but the patterns give "
+                    f"{given[row]:g}. Patterns must be counts, not percentages, with digits in the "
+                    "order p, not-p, q, not-q. Correct the row, or remove the column."
+                )
+    rows, pattern = np.nonzero(patterns)
+    table = pd.DataFrame({"row": rows, "pattern": pattern, "times": patterns[rows, pattern]})
+    return Answers(sheet.noting(_DIGIT_ORDER), table, used)

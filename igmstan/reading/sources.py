@@ -1,0 +1,248 @@
+"""From a file, several files, a folder or a DataFrame to one sheet."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from igmstan.errors import InputError
+from igmstan.formatting import clean_text, count_of, listing
+from igmstan.options import check_choice
+from igmstan.reading.cells import as_texts
+from igmstan.reading.grids import (
+    MAX_FILE_BYTES,
+    Grid,
+    check_size,
+    find_header,
+    refuse_duplicate_names,
+    table_in,
+)
+from igmstan.reading.names import Naming, name_key
+from igmstan.reading.sheet import Sheet
+from igmstan.reading.text_files import text_grid
+
+FilePath = str | os.PathLike[str]
+MAX_BYTES_TOGETHER = 1_000_000_000
+WORKBOOKS = (".xlsx", ".xlsm")
+_DATA_FILES = (".csv", ".tsv", ".txt", *WORKBOOKS)
+_OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".rds", ".rdata", ".parquet"}
+_OTHER_FORMATS |= {".json", ".pdf", ".docx", ".zip", ".gz", ".nc"}
+# Qualtrics' second header row spells out these two names.
+_QUALTRICS_TITLES = {"responseid": "Response ID", "startdate": "Start Date"}
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the user says of a file, in place of detection."""
+
+    sheet: str | None = None
+    decimal: str | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+
+
+def is_paths(source: object) -> bool:
+    """Whether this is a list of files' paths."""
+    is_list = isinstance(source, list | tuple) and len(source) > 0
+    return is_list and all(isinstance(item, str | os.PathLike) for item in source)  # type: ignore[attr-defined]
+
+
+def files_in(folder: Path) -> tuple[list[Path], list[str]]:
+    """A folder's data files, and a note on the rest."""
+    visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+    files = [path for path in visible if path.suffix.lower() in _DATA_FILES]
+    if not files:
+        raise InputError(f"{folder} holds no file that ends in {', '.join(_DATA_FILES)}.")
+    rest = [path.name for path in visible if path.suffix.lower() not in _DATA_FILES]
+    note = f"Skipped {len(rest)} that are not data files: {listing(rest, 3)}."
+    return files, [note] * bool(rest)
+
+
+def files_of(sources: Sequence[FilePath]) -> tuple[list[Path], list[str]]:
+    """The files that these files and folders come to, and notes on what was skipped."""
+    files, notes = [], []
+    for path in (Path(source).expanduser() for source in sources):
+        found, skipped = files_in(path) if path.is_dir() else ([path], [])
+        files += found
+        notes += skipped
+    stems = Counter(os.path.splitext(os.path.abspath(path))[0] for path in files)  # noqa: PTH100, PTH122
+    if twice := [stem for stem, uses in stems.items() if uses > 1]:
+        raise InputError(
+            f"{twice[0]} is there twice, or with two endings, which would count its answers twice. "
+            "Give each file once."
+        )
+    if len(files) > 1 and sum(p.stat().st_size for p in files if p.exists()) > MAX_BYTES_TOGETHER:
+        raise InputError(
+            f"The files are over the limit of {MAX_BYTES_TOGETHER // 10**9} GB in all."
+        )
+    return files, notes
+
+
+def sheet_from_files(
+    name: str, paths: Sequence[Path], naming: Naming, options: FileOptions, several: bool
+) -> Sheet:
+    """The files' rows one after another, matched by column. Empty rows go; nothing else does."""
+    grids, tables, spellings = [], [], dict[str, str]()
+    for path in paths:
+        grid, columns = table_in(_grid_of(path, naming, options), naming)
+        # "Not P" in one file is "not_p" in another.
+        names = [spellings.get(name_key(own), own) for own in columns]
+        names = names if len(set(names)) == len(names) else list(columns)
+        spellings |= {name_key(own): own for own in names}
+        grids.append(grid)
+        tables.append(dict(zip(names, columns.values(), strict=True)))
+    sizes = [len(grid.lines) for grid in grids]
+    file, lines = np.repeat(range(len(grids)), sizes), np.concatenate([g.lines for g in grids])
+    names = list(dict.fromkeys(own for table in tables for own in table))
+    check_size(name, len(lines) * len(names))
+    cells, lacking = {}, dict[str, str]()
+    for own in names:
+        parts = [table.get(own, [""] * size) for table, size in zip(tables, sizes, strict=True)]
+        cells[own] = as_texts(np.concatenate(parts, dtype=object))
+        if without := [g.name for g, table in zip(grids, tables, strict=True) if own not in table]:
+            lacking[own] = without[0]
+    places = [f"{grid.name}, {grid.unit}" for grid in grids]
+    decimals = {options.decimal or grid.decimal for grid in grids}
+    sheet = Sheet(
+        name if several else grids[0].name,
+        pd.DataFrame(cells),
+        lambda row: f"{places[file[row]]} {lines[row]}",
+        decimals.pop() if len(decimals) == 1 else None,
+        _notes_of(grids),
+        lacking=lacking,
+    )
+    if (empty := (sheet.cells == "").all(axis=1).to_numpy()).any():
+        sheet = replace(sheet.take(~empty), empty_row=sheet.name_row(int(empty.argmax())))
+    if several:
+        unique = len({path.name for path in paths}) == len(paths)
+        labels = as_texts(np.array([p.name if unique else str(p) for p in paths], dtype=object))
+        column = "source file" if sheet.with_names(["file"]) else "file"
+        with_files = sheet.cells.assign(**{column: labels[file[sheet.cells.index]]})
+        sheet = replace(sheet, cells=with_files, file_column=column)
+    return _without_qualtrics_headers(sheet)
+
+
+def _notes_of(grids: Sequence[Grid]) -> tuple[str, ...]:
+    files: dict[str, list[str]] = {}
+    for grid in grids:
+        for note in grid.notes:
+            files.setdefault(note, []).append(grid.path.name)
+    return tuple(
+        note if len(names) == len(grids) else f"In {listing(names, 3)}: {note}"
+        for note, names in files.items()
+    )
+
+
+def _grid_of(path: Path, naming: Naming, options: FileOptions) -> Grid:
+    content = _content(path)
+    if path.suffix.lower() not in WORKBOOKS:
+        return text_grid(path, content, options.encoding, options.delimiter)
+    from igmstan.reading.workbooks import workbook_grids
+
+    grids = {str(grid.sheet): grid for grid in workbook_grids(path, content)}
+    if options.sheet is not None:
+        return grids[check_choice("sheet", options.sheet, grids)]
+    shown = [name for name, grid in grids.items() if not grid.hidden and grid.cells.any()]
+    found = [name for name in shown if find_header(grids[name], naming)[1]] or shown
+    hidden = [name for name, grid in grids.items() if grid.hidden]
+    not_read = f" Hidden, and not read: {listing(hidden)}." * bool(hidden)
+    if len(found) != 1:
+        what = (
+            f"has data on several sheets: {listing(found)}" if found else "shows only empty sheets"
+        )
+        raise InputError(f"{path} {what}. Choose one with the option `sheet`.{not_read}")
+    note = [f"Read the sheet {found[0]!r}.{not_read}"] * (len(grids) > 1)
+    return replace(grids[found[0]], notes=(*grids[found[0]].notes, *note))
+
+
+def _content(path: Path) -> bytes:
+    if (suffix := path.suffix.lower()) in _OTHER_FORMATS:
+        raise InputError(
+            f"{path} is a {suffix} file, which cannot be read. Save it as CSV or xlsx."
+        )
+    try:
+        with path.open("rb") as file:
+            # A pipe has no size, so the limit is put on reading too.
+            size = path.stat().st_size
+            content = b"" if size > MAX_FILE_BYTES else file.read(size or MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if max(size, len(content)) > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Keep only the columns that "
+            "the model needs, or split the file."
+        )
+    return content
+
+
+def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
+    """A named or text index is read as columns, or as the conditions' labels."""
+    if any(frame.index.names):
+        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+    elif frame.index.inferred_type == "string" and "condition" not in frame.columns:
+        frame = frame.rename_axis("condition").reset_index()
+    if frame.empty:
+        raise InputError("The table is empty. Give a row for each condition or trial.")
+    refuse_duplicate_names("The table", [*map(clean_text, frame.columns)])
+    originals = {clean_text(name): values for name, values in frame.items()}
+    cells = {
+        name: as_texts(values.map(_as_json) if values.dtype == object else values)
+        for name, values in originals.items()
+    }
+    index = frame.index
+
+    def place(row: int) -> str:
+        return f"Row {row + 1}" + ("" if index[row] == row else f" (index {index[row]})")
+
+    sheet = Sheet("The table", pd.DataFrame(cells), place, originals=originals)
+    return _without_qualtrics_headers(sheet)
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
+        return json.dumps([*value], default=clean_text)
+    return json.dumps(value, default=clean_text) if isinstance(value, dict) else value
+
+
+def _without_qualtrics_headers(sheet: Sheet) -> Sheet:
+    """Below the names Qualtrics writes the questions, and in a CSV file then its own ids."""
+    first = sheet.cells.iloc[:2, 0]
+    has_ids = any(re.match(r"\{\W*ImportId", text) for text in first)
+    ids = np.zeros(len(sheet), dtype=bool)
+    if has_ids:
+        ids = sheet.parse(sheet.names[0], lambda text: "ImportId" in text)
+    extra = ids | np.append(ids[1:], False)
+    for name in sheet.with_names(list(_QUALTRICS_TITLES)):
+        extra |= sheet.holds(name, [_QUALTRICS_TITLES[name_key(name)]])
+    if extra.all():
+        raise InputError(f"{sheet.name} has Qualtrics' header but no data.")
+    if not extra.any():
+        return sheet
+    note = f"Skipped Qualtrics' {count_of(extra.sum(), 'extra header row')}."
+    return replace(sheet.take(~extra), originals={}).noting(note)
+
+
+def rows_where(sheet: Sheet, where: Mapping[str, object]) -> Sheet:
+    """The rows that have, in each of these columns, its value or one of its values."""
+    if not isinstance(where, Mapping):
+        raise InputError("where must map columns to values, as in {'phase': 'test'}.")
+    kept = np.ones(len(sheet), dtype=bool)
+    for name, wanted in where.items():
+        column = sheet.named(clean_text(name))
+        texts, found = sheet.texts(column), []
+        for value in map(
+            clean_text, wanted if isinstance(wanted, list | tuple | set) else [wanted]
+        ):
+            if not (alike := [text for text in texts if text.casefold() == value.casefold()]):
+                raise InputError(f"No row has {value!r} as {column}; it holds {listing(texts)}.")
+            found += [value] if value in alike else alike
+        kept &= sheet.holds(column, found)
+    if not kept.any():
+        raise InputError(f"No row of {sheet.name} has all the values in `where`.")
+    return sheet.take(kept).noting(f"`where` kept {kept.sum():,} of {count_of(len(sheet), 'row')}.")

@@ -1,0 +1,137 @@
+"""Headers that hold more than a name: a block of columns for each item, or whole answers."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from pandas.api.types import union_categoricals
+
+from igmstan.errors import InputError
+from igmstan.formatting import listing
+from igmstan.parameters import CARDS
+from igmstan.reading.cells import CellError, as_texts
+from igmstan.reading.columns import Columns, Reading
+from igmstan.reading.grids import check_size
+from igmstan.reading.lists import answer_in
+from igmstan.reading.names import PATTERNS, name_key
+from igmstan.reading.sheet import ITEM, Sheet
+
+# For each item, the column that holds each part of it.
+Blocks = dict[str, dict[str, str]]
+_JOINT = re.compile(r" - | ?[\[(]|[\s_.:-]|(?<=[a-zA-Z])(?=\d)|(?<=[a-z\d])(?=[A-Z])")
+
+
+def stack_items(sheet: Sheet, reading: Reading) -> Sheet:
+    """Turn abs_p … beer_not_q into a row for each item. Other sheets stay as they are."""
+    blocks = _blocks(Columns(sheet, reading))
+    if len(blocks) < 2:
+        renamed = {name: part for block in blocks.values() for part, name in block.items()}
+        return replace(sheet, cells=sheet.cells.rename(columns=renamed))
+    if sheet.with_names([ITEM]):
+        raise InputError(f"{sheet.name} has a block of columns for each item. Rename `{ITEM}`.")
+    used = {name for block in blocks.values() for name in block.values()}
+    for part, names in _further_parts(sheet, blocks, used).items():
+        used |= set(names.values())
+        for item, name in names.items():
+            blocks[item][part] = name
+
+    parts = dict.fromkeys(part for block in blocks.values() for part in block)
+    shared = sheet.cells.drop(columns=[*used, *parts], errors="ignore")
+    check_size(sheet.name, len(sheet) * len(blocks) * (len(parts) + shared.shape[1]))
+    row, block = np.divmod(np.arange(len(sheet) * len(blocks)), len(blocks))
+    absent = as_texts(np.full(len(sheet), "", dtype=object))
+    stacked = {ITEM: as_texts(np.array(list(blocks), dtype=object))[block]}
+    for part in parts:
+        pieces = [sheet.cells[own[part]] if part in own else absent for own in blocks.values()]
+        stacked[part] = union_categoricals(pieces)[block * len(sheet) + row]
+    return replace(
+        sheet.noting(f"Each row was read as one for each item: {listing(list(blocks))}."),
+        cells=shared.iloc[row].assign(**stacked),
+        originals={name: own for name, own in sheet.originals.items() if name in shared},
+        stacked=True,
+    )
+
+
+def _halves(name: str) -> list[tuple[str, str]]:
+    """Every way to read a name as an item and a part, with the longest parts first."""
+    cuts = [(name[: j.start()], name[j.end() :].rstrip("])")) for j in _JOINT.finditer(name)]
+    halves = [(item, part) for item, part in [*cuts, *(cut[::-1] for cut in cuts)] if item and part]
+    return sorted(halves, key=lambda half: -len(half[1]))
+
+
+def _blocks(columns: Columns) -> Blocks:
+    sheet, reading = columns.sheet, columns.reading
+    naming, faces = reading.naming(), reading.cards.faces
+    if len(reading.chosen) > 1:
+        return {name: {reading.chosen[0]: sheet.named(name)} for name in reading.chosen}
+
+    def part_named(name: str) -> str:
+        """One name for a card in all blocks. With several maps, its role is not yet known."""
+        if reading.cards.by:
+            return next((face for face in faces if name_key(face) == name_key(name)), name)
+        role = str(naming.meaning(name))
+        return next((face for face in faces if faces[face] == role), role)
+
+    cards: Blocks = {}
+    lists: Blocks = {}
+    mapped = [name for name in columns.all(CARDS) if name_key(name) in map(name_key, faces)]
+    if len(mapped) > len(CARDS) and not reading.cards.by and not reading.chosen:
+        # The user has given a role to each of Q1_1 … Q2_4.
+        for name in mapped:
+            stems = [item for item, _ in _halves(name) if name.startswith(item)]
+            cards.setdefault(max(stems, key=len, default=name), {})[part_named(name)] = name
+    elif columns.form == "list" and not columns.has("chosen") and not columns.has("pattern"):
+        for name in sheet.names:
+            for item, part in _halves(name):
+                if (meaning := naming.meaning(part)) in CARDS and not reading.chosen:
+                    block = cards.setdefault(item, {})
+                    if block.setdefault(part_named(part), name) != name:
+                        raise InputError(f"{sheet.name} has two columns for {part} in {item!r}.")
+                    break
+                if meaning in ("chosen", "pattern") and (reading.chosen or meaning == "chosen"):
+                    lists.setdefault(item, {})[next(iter(reading.chosen), meaning)] = name
+    whole = {item: block for item, block in cards.items() if len(block) >= len(CARDS)}
+    for item, block in cards.items():
+        if whole and item not in whole and len(block) > 1:
+            raise InputError(
+                f"{sheet.name} has only {listing(list(block.values()))} for the item {item!r}. "
+                "Each item needs a column for all four cards."
+            )
+    return whole or (lists if len(lists) > 1 else {})
+
+
+def _further_parts(sheet: Sheet, blocks: Blocks, used: set[str]) -> Blocks:
+    """Such as abs_rt and beer_rt: for each part that every item has, the items' columns."""
+    found: Blocks = {}
+    for name in sheet.names:
+        for item, part in _halves(name):
+            if item in blocks and name not in used and part != ITEM:
+                found.setdefault(part, {})[item] = name
+    return {part: names for part, names in found.items() if len(names) == len(blocks)}
+
+
+def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
+    """Give columns such as p, p_q and p_notq, which count whole answers, their patterns' names."""
+    columns, answers = Columns(sheet, reading), {}
+    if columns.lists or columns.form == "patterns" or reading.layout not in (None, "patterns"):
+        return sheet
+    for name in sheet.names:
+        with suppress(CellError):
+            if (answer := answer_in(name, reading.cards.faces)) >= 0:
+                answers[name] = PATTERNS[answer]
+    several = [name for name, pattern in answers.items() if pattern.count("1") > 1]
+    four_cards = len(columns.all(CARDS)) == len(CARDS)
+    if len(several) < 2 - (not four_cards) or (four_cards and all(map(columns.are_marks, answers))):
+        return sheet
+    if missing := len(PATTERNS) - len(set(answers.values())):
+        raise InputError(
+            f"In {sheet.name} the columns {listing(list(answers), 16)} are whole answers, and "
+            f"{missing} of the 16 are missing. Without the people who gave those, the counts would "
+            "be biased. Give all 16, or each card's count and n."
+            + " If these hold each card's count, give the option `layout` as 'counts'."
+            * four_cards
+        )
+    if len(answers) > len(PATTERNS):
+        raise InputError(f"{sheet.name} has two columns for one answer. Remove one of them.")
+    return replace(sheet, cells=sheet.cells.rename(columns=answers))
