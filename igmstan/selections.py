@@ -286,6 +286,9 @@ def check_whole_counts(
     values: Floats, names: Sequence[str], name_row: Callable[[int], str]
 ) -> None:
     """Refuse the first value in a table of counts that is not a count."""
+    with np.errstate(invalid="ignore"):
+        if (values.astype(np.uint16) == values).all():  # the usual case, in one pass
+            return
 
     def refuse(bad: Bools, problem: str) -> None:
         if bad.any():

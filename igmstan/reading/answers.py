@@ -30,13 +30,15 @@ _BLANK_ADVICE = (
 
 @dataclass(frozen=True)
 class Answers:
-    """`table` says that the sheet's `row` gave the answer `pattern`, from 0 to 15, `times` times.
+    """The sheet's `row` gave the answer `pattern`, from 0 to 15, `times` times.
 
     `columns` are those that the answers were read from.
     """
 
     sheet: Sheet
-    table: pd.DataFrame
+    row: Ints
+    pattern: Ints
+    times: Floats
     columns: list[str]
 
 
@@ -51,16 +53,12 @@ def read_answers(columns: Columns) -> Answers:
     sheet, pattern = (_from_cards if columns.form == "cards" else _from_list)(
         columns.sheet, columns.reading, used
     )
-    if layout == "trials":
-        return _tidy(sheet, pattern, 1, used)
-    times = sheet.counts(name := columns.frequency_column)
-    check_whole_counts(times[:, None], [name], sheet.name_row)
-    return _tidy(sheet, pattern, times, [*used, name])
-
-
-def _tidy(sheet: Sheet, pattern: Ints, times: object, used: list[str]) -> Answers:
-    table = pd.DataFrame({"row": np.arange(len(sheet)), "pattern": pattern, "times": times})
-    return Answers(sheet, table, used)
+    times = np.ones(len(sheet))
+    if layout == "frequencies":
+        used.append(columns.frequency_column)
+        times = sheet.counts(used[-1])
+        check_whole_counts(times[:, None], used[-1:], sheet.name_row)
+    return Answers(sheet, np.arange(len(sheet)), pattern, times, used)
 
 
 def _settle_blanks(
@@ -108,7 +106,7 @@ def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, 
             digits = has_digits and digits_in(text)
             return int(digits, 2) if digits else answer_in(text, faces)
 
-        return part.parse(used[0], answer)
+        return part.parse(used[0], answer, int)
 
     # A row with no answer, such as one of instructions, needs no map.
     pattern, held = np.full(len(sheet), BLANK), ~sheet.holds(used[0], [""])
@@ -152,7 +150,7 @@ def _marks(sheet: Sheet, name: str, ticks: bool) -> Floats:
             )
         raise CellError(f", but a trial takes 0/1, TRUE/FALSE or yes/no. {advice}")
 
-    return sheet.parse(name, mark).astype(float)
+    return sheet.parse(name, mark)
 
 
 def _refuse_gaps(sheet: Sheet, name: str, gaps: np.ndarray) -> None:
@@ -209,7 +207,8 @@ def _from_card_rows(columns: Columns) -> Answers:
         pattern = np.where(blank, BLANK, np.bincount(trial, bit * (marks == 1))[trial].astype(int))
         sheet = sheet.noting(*[_TICKS_NOTE] * ticks)
     times = (first[trial] == np.arange(len(sheet)))[(pattern != BLANK) | (reading.blank != "skip")]
-    return _tidy(*_settle_blanks(sheet, reading, pattern, used[-1:]), times * 1, used)
+    sheet, pattern = _settle_blanks(sheet, reading, pattern, used[-1:])
+    return Answers(sheet, np.arange(len(sheet)), pattern, times * 1.0, used)
 
 
 def _trials(sheet: Sheet, reading: Reading) -> tuple[Ints, Ints, list[str]]:
@@ -259,6 +258,5 @@ def _from_pattern_columns(columns: Columns) -> Answers:
                     f"{given[row]:g}. Patterns must be counts, not percentages, with digits in the "
                     "order p, not-p, q, not-q. Correct the row, or remove the column."
                 )
-    rows, pattern = np.nonzero(patterns)
-    table = pd.DataFrame({"row": rows, "pattern": pattern, "times": patterns[rows, pattern]})
-    return Answers(sheet.noting(_DIGIT_ORDER), table, used)
+    held = np.flatnonzero(cells := patterns.ravel())
+    return Answers(sheet.noting(_DIGIT_ORDER), held // 16, held % 16, cells[held], used)

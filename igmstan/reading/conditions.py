@@ -14,6 +14,7 @@ from igmstan.reading.answers import read_answers
 from igmstan.reading.card_maps import Faces
 from igmstan.reading.cells import MISSING
 from igmstan.reading.columns import Columns, Reading
+from igmstan.reading.grids import ROW_NAMES
 from igmstan.reading.names import name_key
 from igmstan.reading.people import who_answered, with_a_persons_name
 from igmstan.reading.sheet import ITEM, Sheet
@@ -22,8 +23,6 @@ from igmstan.selections import KEEP_NA, MAX_CONDITIONS, Selections, checked_coun
 
 _FILL_IN = "Fill it in, or leave out the rows that lack it."
 _NO_VALUE = MISSING - {""}
-# What a first column with no name is called, such as R's row names.
-_ROW_NAMES = "column 1"
 
 
 def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
@@ -37,16 +36,15 @@ def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
         sheet, used = answers.sheet, answers.columns
     others = [name for name in sheet.names if name not in used]
     reading.cards.refuse_negated_rules(sheet, others)
-    if row_is_condition and not label and _ROW_NAMES in others:
-        label = _ROW_NAMES
+    if row_is_condition and not label and ROW_NAMES in others:
+        label = ROW_NAMES
 
     def numbers_in(group: Ints) -> Floats:
         """n, the card counts and any patterns, added up in each group of rows."""
         if answers is None:
             return pd.DataFrame(counts).groupby(group).sum().to_numpy()
-        row, pattern, times = (answers.table[name].to_numpy() for name in answers.table)
-        patterns = np.bincount(16 * group[row] + pattern, times, 16 * (group.max() + 1))
-        patterns = patterns.reshape(-1, 16)
+        cell = 16 * group[answers.row] + answers.pattern
+        patterns = np.bincount(cell, answers.times, 16 * (group.max() + 1)).reshape(-1, 16)
         return np.column_stack([patterns.sum(axis=1), patterns @ CARDS_IN_PATTERN, patterns])
 
     group = first = np.arange(len(sheet))
@@ -72,8 +70,10 @@ def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
     people = answers and who_answered(sheet, reading, trials)
     notes, participants = [*sheet.notes, *_label_notes(conditions, reading, label)], None
     if answers and people:
-        row, pattern, times = (answers.table[name].to_numpy() for name in answers.table)
-        participants = Participants.of(group[row], people.person[row], pattern, times, people.names)
+        condition, person = group[answers.row], people.person[answers.row]
+        participants = Participants.of(
+            condition, person, answers.pattern, answers.times, people.names
+        )
         notes += [people.assumed] * (participants.repeated and bool(people.assumed))
     if not answers:
         notes += map(_counts_note, with_a_persons_name(others)[:1])
@@ -153,7 +153,7 @@ def _labels(conditions: Sheet, names: Sequence[str], grouped: bool) -> list[str]
     if grouped and not names:
         return ["all"] * len(conditions)
     labels = conditions.labels(names) if names else [""] * len(conditions)
-    return [label or str(row) for row, label in enumerate(labels, 1)]
+    return labels if all(labels) else [own or str(row) for row, own in enumerate(labels, 1)]
 
 
 def _constant_columns(

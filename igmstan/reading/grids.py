@@ -5,23 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from igmstan.arrays import Ints
 from igmstan.errors import InputError
-from igmstan.formatting import clean_text, count_of
+from igmstan.formatting import count_of
 from igmstan.parameters import CARDS
 from igmstan.reading.cells import MISSING, TICKS, parse_number, yes_or_no
 from igmstan.reading.names import PATTERNS, Naming
 
 MAX_FILE_BYTES = 200_000_000
 MAX_CELLS = 100_000_000
+ROW_NAMES = "column 1"
+# Enough to tell what kind of column or table this is.
+SAMPLE_ROWS = 20_000
 _HEADER_SEARCH_ROWS = 100
-_SAMPLE_ROWS = 20
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Rows of uncleaned text, padded to one width.
+    """Rows of one width, whose cells are `texts[codes]`. The code of an empty cell is 0.
 
     Attributes:
         sheet: the worksheet's name; None for a text file.
@@ -32,7 +35,8 @@ class Grid:
 
     path: Path
     sheet: str | None
-    cells: np.ndarray
+    codes: Ints
+    texts: np.ndarray
     lines: Ints
     decimal: str | None = "."
     notes: tuple[str, ...] = ()
@@ -53,16 +57,14 @@ def check_size(name: object, cells: int) -> None:
         raise InputError(f"{name} has more than {MAX_CELLS:,} cells, which is the limit.")
 
 
-def padded(path: Path, flat: list[str], lengths: Ints) -> np.ndarray:
-    """Rows of these `lengths`, from all their cells in one list."""
-    width = lengths.max(initial=1)
-    check_size(path, len(lengths) * width)
-    cells = np.fromiter(flat, dtype=object, count=len(flat))
-    if len(flat) == len(lengths) * width:
-        return cells.reshape(-1, width)
-    grid = np.full((len(lengths), width), "", dtype=object)
-    grid[np.arange(width) < lengths[:, None]] = cells
-    return grid
+def encode(flat: list[str], start: int) -> tuple[Ints, list[str]]:
+    """The codes of some cells, with 0 for an empty one, and the texts for codes from `start` on."""
+    codes, distinct = pd.factorize(np.fromiter(flat, dtype=object, count=len(flat)))
+    texts = [*map(str.strip, distinct)]
+    numbers = np.arange(start, start + len(texts), dtype=np.int32) * np.fromiter(
+        map(bool, texts), bool
+    )
+    return numbers[codes], texts
 
 
 def find_header(grid: Grid, naming: Naming) -> tuple[int, bool]:
@@ -71,24 +73,25 @@ def find_header(grid: Grid, naming: Naming) -> tuple[int, bool]:
     Titles are narrower than the table. So the header is the first wide row, unless another row
     names the answers in a way that no row of data can.
     """
-    top = grid.cells[:_HEADER_SEARCH_ROWS]
-    widths = [width for row in top[:_SAMPLE_ROWS] if (width := _width(row))] or [0]
-    usual = max(sorted(widths)[len(widths) // 2], min(max(widths), 2))
+    top, widths = grid.texts[grid.codes[:_HEADER_SEARCH_ROWS]], _widths(grid)
+    filled = np.sort(widths[widths > 0])
+    usual = max(filled[len(filled) // 2], min(filled[-1], 2))
     ranks = []
-    for number, row in enumerate(top):
-        ranks.append((_names_answers(top, number, naming), _width(row) >= usual))
+    for number, width in enumerate(widths):
+        ranks.append((_names_answers(top, number, naming), width >= usual))
         if all(ranks[-1]):
             break
-    best = max(ranks, default=(False, False))
-    return ranks.index(best) if ranks else 0, best[0]
+    return ranks.index(max(ranks)), max(ranks)[0]
 
 
-def _width(row: np.ndarray) -> int:
-    return next((len(row) - back for back, cell in enumerate(row[::-1]) if cell.strip()), 0)
+def _widths(grid: Grid) -> Ints:
+    """How far each of the first rows reaches."""
+    held = grid.codes[:_HEADER_SEARCH_ROWS] > 0
+    return np.asarray((held * np.arange(1, held.shape[1] + 1)).max(axis=1))
 
 
 def _names_answers(rows: np.ndarray, number: int, naming: Naming) -> bool:
-    meanings = naming.meanings([*map(clean_text, rows[number])])
+    meanings = naming.meanings(rows[number].tolist())
     for place, meaning in enumerate(meanings):
         # A word that its column repeats is a value, and not the column's name.
         if meaning in ("chosen", "pattern", "card") and (
@@ -97,46 +100,47 @@ def _names_answers(rows: np.ndarray, number: int, naming: Naming) -> bool:
             return True
     cards = [place for place, meaning in enumerate(meanings) if meaning in CARDS]
     # A trial may show the four faces too, but no numbers or ticks stand under them.
-    below = {*map(clean_text, rows[number + 1 : number + 4, cards].ravel())} - MISSING
+    below = {*rows[number + 1 : number + 4, cards].ravel()} - MISSING
     counted = all(t in TICKS or yes_or_no(t) is not None or parse_number(t) for t in below)
     return bool(len(cards) >= 4 and below and counted) or len({*meanings} & {*PATTERNS}) > 8
 
 
-def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, np.ndarray]]:
-    """The rows below the header, and their columns by name."""
+def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, Ints]]:
+    """The rows below the header, and the codes of their columns by name."""
+    if not grid.codes[:_HEADER_SEARCH_ROWS].any():
+        raise InputError(f"{grid.name} is empty, or its first {_HEADER_SEARCH_ROWS} rows are.")
     header, recognised = find_header(grid, naming)
-    cells, lines, unit = grid.cells[header + 1 :], grid.lines[header + 1 :], grid.unit
-    if not any(map(_width, cells)):
-        what = "has a header but no data" if any(map(_width, grid.cells)) else "is empty"
+    codes, lines, unit = grid.codes[header + 1 :], grid.lines[header + 1 :], grid.unit
+    if not codes.any():
         raise InputError(
-            f"{grid.name} {what}. It needs a header, then a row for each condition or trial."
+            f"{grid.name} has a header but no data. It needs a row for each condition or trial."
         )
-    names = [*map(clean_text, grid.cells[header, : _width(grid.cells[header])])]
-    place = f"{unit} {grid.lines[header]}"
+    widths, place = _widths(grid), f"{unit} {grid.lines[header]}"
+    names = grid.texts[grid.codes[header, : widths[header]]].tolist()
     if not recognised:
         _refuse_numbers_as_names(f"{grid.name} has no header: {place}", names)
-    for row, column in np.argwhere(cells[:, len(names) :] != ""):
-        if stray := clean_text(cells[row, len(names) + column]):
-            raise InputError(
-                f"{grid.name}, {unit} {lines[row]}: {stray[:60]!r} stands beyond the last column "
-                f"of the header ({place}). Name every column, quote labels that hold the "
-                "separator, and move remarks out of the table. If the separator was misjudged, "
-                "give the option `delimiter`."
-            )
+    if (beyond := codes[:, len(names) :]).any():
+        row, column = np.argwhere(beyond)[0]
+        raise InputError(
+            f"{grid.name}, {unit} {lines[row]}: {grid.texts[beyond[row, column]][:60]!r} stands "
+            f"beyond the last column of the header ({place}). Name every column, quote labels that "
+            "hold the separator, and move remarks out of the table. If the separator was "
+            "misjudged, give the option `delimiter`."
+        )
     refuse_duplicate_names(grid.name, [*filter(None, names)])
     columns = {
-        name or f"column {at + 1}": cells[:, at]
+        name or f"column {at + 1}": codes[:, at]
         for at, name in enumerate(names)
-        if name or ("".join(cells[:, at]).strip() and not (at == 0 and _numbers_rows(cells[:, 0])))
+        if name or codes[:, at].any()
     }
-    above = sum(_width(row) > 0 for row in grid.cells[:header])
-    skipped = [f"Skipped {count_of(above, unit)} above the header ({place})."] * (above > 0)
-    return replace(grid, cells=cells, lines=lines, notes=(*grid.notes, *skipped)), columns
-
-
-def _numbers_rows(column: np.ndarray) -> bool:
-    """Whether a column holds the row numbers that R and pandas write."""
-    return all(map(str.isdigit, column)) and len(set(column)) == len(column)
+    # R and pandas number the rows in a first column with no name.
+    if not names[0] and codes[:, 0].any():
+        first = grid.texts[codes[codes[:, 0] > 0, 0][:SAMPLE_ROWS]]
+        if all(map(str.isdigit, first)) and len(set(first)) == len(first):
+            del columns[ROW_NAMES]
+    above = int(np.count_nonzero(widths[:header]))
+    skipped = [f"Skipped {count_of(above, unit)} above the header ({place})."] * bool(above)
+    return replace(grid, codes=codes, lines=lines, notes=(*grid.notes, *skipped)), columns
 
 
 def _refuse_numbers_as_names(where: str, names: list[str]) -> None:

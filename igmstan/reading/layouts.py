@@ -10,6 +10,7 @@ from igmstan.parameters import CARDS
 from igmstan.reading.answers import TRIAL_NAMES, only_ticks
 from igmstan.reading.cells import BLANKS, MISSING
 from igmstan.reading.columns import Columns
+from igmstan.reading.grids import SAMPLE_ROWS
 from igmstan.reading.names import PATTERNS
 from igmstan.reading.people import ROW_OR_PERSON, participant_columns, with_a_persons_name
 from igmstan.reading.sheet import Sheet
@@ -17,7 +18,6 @@ from igmstan.reading.sheet import Sheet
 LAYOUTS = ("counts", "trials", "patterns", "frequencies", "cards")
 # How far 16 rounded percentages can sum from 100, in practice.
 _ROUNDING = 3
-_SAMPLE_ROWS = 20_000
 # So many people hardly ever all give different answers.
 _BEYOND_CHANCE = 8
 
@@ -26,7 +26,9 @@ def detect_layout(columns: Columns) -> str:
     """One of LAYOUTS."""
     sheet, reading = columns.sheet, columns.reading
     if columns.form == "patterns":
-        totals = np.nansum([*map(sheet.numbers, columns.all(PATTERNS))], axis=0)
+        totals = np.nansum(
+            [*map(sheet.take(slice(SAMPLE_ROWS)).numbers, columns.all(PATTERNS))], axis=0
+        )
         if not columns.has("n") and (np.abs(totals - 100) <= _ROUNDING).all():
             raise InputError(
                 f"In {sheet.name} every row's patterns add up to about 100, as percentages do. "
@@ -84,7 +86,7 @@ def _trials(columns: Columns, answers: list[str]) -> str:
         counted = [name for name in [columns.frequency_column] if (sheet.numbers(name) > 1).any()]
         naming = ""
     else:
-        counted = _possible_frequencies(sheet.take(slice(_SAMPLE_ROWS)), columns, answers)
+        counted = _possible_frequencies(sheet.take(slice(SAMPLE_ROWS)), columns, answers)
         naming = " (name it with `n_column`)"
     if counted:
         raise InputError(

@@ -92,19 +92,22 @@ class Sheet:
     def texts(self, name: str) -> list[str]:
         """A column's distinct texts, in order of appearance."""
         column = self.cells[name].cat
-        return list(column.categories.to_numpy()[pd.unique(column.codes.to_numpy())])
+        return list(column.categories[pd.unique(column.codes.to_numpy())].tolist())
 
     def holds(self, name: str, texts: frozenset[str] | Sequence[str]) -> Bools:
         return self.cells[name].isin(texts).to_numpy()
 
-    def parse(self, name: str, meaning: Callable[[str], Any]) -> np.ndarray:
+    def parse(self, name: str, meaning: Callable[[str], Any], dtype: type = float) -> np.ndarray:
         """Each row's `meaning`, which is found once for each text and may raise a CellError."""
-        codes, meanings = pd.factorize(self.codes(name))[0], list[Any]()
+        column, meanings = pd.Categorical(self.cells[name]), list[Any]()
+        used = pd.unique(column.codes)
         try:
-            meanings.extend(map(meaning, self.texts(name)))
+            meanings.extend(map(meaning, column.categories[used]))
         except CellError as error:
-            raise self.refusal(name, codes == len(meanings), str(error)) from None
-        return np.array(meanings)[codes]
+            raise self.refusal(name, column.codes == used[len(meanings)], str(error)) from None
+        lookup: np.ndarray = np.empty(len(column.categories), dtype)
+        lookup[used] = meanings
+        return lookup.take(column.codes)
 
     def groups(self, by: Sequence[str | Ints]) -> tuple[Ints, Ints]:
         """Each row's group, in order of appearance, and each group's first row."""
@@ -116,12 +119,12 @@ class Sheet:
 
     def labels(self, names: Sequence[str]) -> list[str]:
         """Each row's texts in some columns, joined."""
-        columns = [self.cells[name].tolist() for name in names]
+        columns = [self.cells[name].to_numpy().tolist() for name in names]
         return columns[0] if len(names) == 1 else [*map(" / ".join, zip(*columns, strict=True))]
 
     def numbers(self, name: str) -> Floats:
         """NaN for a cell that holds no number."""
-        return self.parse(name, lambda text: parse_number(text, self.decimal)).astype(float)
+        return self.parse(name, lambda text: parse_number(text, self.decimal))
 
     def counts(self, name: str) -> Floats:
         """A column that must hold numbers; NaN where a cell is empty."""
@@ -136,7 +139,7 @@ class Sheet:
                 raise CellError(f", not a number. {advice}")
             return number
 
-        return self.parse(name, count).astype(float)
+        return self.parse(name, count)
 
     def values(self, name: str, keep_na: bool) -> pd.Series:
         """Any other column: numbers if all are numbers, and otherwise text."""

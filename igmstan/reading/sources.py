@@ -88,9 +88,9 @@ def sheet_from_files(
     name: str, paths: Sequence[Path], naming: Naming, options: FileOptions, several: bool
 ) -> Sheet:
     """The files' rows one after another, matched by column. Empty rows go; nothing else does."""
-    grids, tables, spellings = [], [], dict[str, str]()
+    grids, tables, spellings, delimiters = [], [], dict[str, str](), dict[str, str]()
     for path in paths:
-        grid, columns = table_in(_grid_of(path, naming, options), naming)
+        grid, columns = table_in(_grid_of(path, naming, options, delimiters), naming)
         # "Not P" in one file is "not_p" in another.
         names = [spellings.get(name_key(own), own) for own in columns]
         names = names if len(set(names)) == len(names) else list(columns)
@@ -101,10 +101,16 @@ def sheet_from_files(
     file, lines = np.repeat(range(len(grids)), sizes), np.concatenate([g.lines for g in grids])
     names = list(dict.fromkeys(own for table in tables for own in table))
     check_size(name, len(lines) * len(names))
+    merged, texts = pd.factorize(np.concatenate([grid.texts for grid in grids]))
+    kind = pd.CategoricalDtype(pd.Index(texts, dtype=object))
+    starts = np.cumsum([0, *(len(grid.texts) for grid in grids)])[file]
     cells, lacking = {}, dict[str, str]()
     for own in names:
-        parts = [table.get(own, [""] * size) for table, size in zip(tables, sizes, strict=True)]
-        cells[own] = as_texts(np.concatenate(parts, dtype=object))
+        parts = [
+            table[own] if own in table else [0] * size
+            for table, size in zip(tables, sizes, strict=True)
+        ]
+        cells[own] = pd.Categorical.from_codes(merged[starts + np.concatenate(parts)], dtype=kind)
         if without := [g.name for g, table in zip(grids, tables, strict=True) if own not in table]:
             lacking[own] = without[0]
     places = [f"{grid.name}, {grid.unit}" for grid in grids]
@@ -139,16 +145,16 @@ def _notes_of(grids: Sequence[Grid]) -> tuple[str, ...]:
     )
 
 
-def _grid_of(path: Path, naming: Naming, options: FileOptions) -> Grid:
+def _grid_of(path: Path, naming: Naming, options: FileOptions, delimiters: dict[str, str]) -> Grid:
     content = _content(path)
     if path.suffix.lower() not in WORKBOOKS:
-        return text_grid(path, content, options.encoding, options.delimiter)
+        return text_grid(path, content, options.encoding, options.delimiter, delimiters)
     from igmstan.reading.workbooks import workbook_grids
 
     grids = {str(grid.sheet): grid for grid in workbook_grids(path, content)}
     if options.sheet is not None:
         return grids[check_choice("sheet", options.sheet, grids)]
-    shown = [name for name, grid in grids.items() if not grid.hidden and grid.cells.any()]
+    shown = [name for name, grid in grids.items() if not grid.hidden and grid.codes.any()]
     found = [name for name in shown if find_header(grids[name], naming)[1]] or shown
     hidden = [name for name, grid in grids.items() if grid.hidden]
     not_read = f" Hidden, and not read: {listing(hidden)}." * bool(hidden)
@@ -216,7 +222,7 @@ def _without_qualtrics_headers(sheet: Sheet) -> Sheet:
     has_ids = any(re.match(r"\{\W*ImportId", text) for text in first)
     ids = np.zeros(len(sheet), dtype=bool)
     if has_ids:
-        ids = sheet.parse(sheet.names[0], lambda text: "ImportId" in text)
+        ids = sheet.parse(sheet.names[0], lambda text: "ImportId" in text, bool)
     extra = ids | np.append(ids[1:], False)
     for name in sheet.with_names(list(_QUALTRICS_TITLES)):
         extra |= sheet.holds(name, [_QUALTRICS_TITLES[name_key(name)]])

@@ -3,47 +3,71 @@
 import csv
 import io
 import re
+import unicodedata
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from igmstan.arrays import Ints
 from igmstan.errors import InputError
-from igmstan.reading.grids import MAX_FILE_BYTES, Grid, padded
+from igmstan.reading.grids import MAX_FILE_BYTES, SAMPLE_ROWS, Grid, check_size, encode
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030"]
+_ENCODINGS += ["mac-roman"]
+_SAMPLE = 4000
+_ROWS_AT_ONCE = 5000
 _BRACKETED = re.compile(r"\[[^][\r\n]*\]|\{[^{}\r\n]*\}")
 
 
-def text_grid(path: Path, content: bytes, encoding: str | None, delimiter: str | None) -> Grid:
+def text_grid(
+    path: Path, content: bytes, encoding: str | None, delimiter: str | None, known: dict[str, str]
+) -> Grid:
+    """`known` keeps the delimiter of each first line, which a folder's files usually share."""
     text, notes = _decoded(path, content, encoding)
-    delimiter = delimiter or _delimiter(path, text)
+    opening = re.split("[\r\n]", text[:_SAMPLE], maxsplit=1)[0]
+    delimiter = delimiter or known.get(opening) or _delimiter(path, text, opening)
+    if delimiter in opening:
+        known[opening] = delimiter
     csv.field_size_limit(MAX_FILE_BYTES)  # experiment software logs whole pages in one cell
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
-    # One flat list, since a list for each of a million rows would keep the garbage collector busy.
-    flat: list[str] = []
-    starts, ends = [1], [0]
+    texts, parts, starts, sizes = [""], list[Ints](), [1], list[int]()
     try:
-        for row in reader:
-            flat += row
-            starts.append(reader.line_num + 1)
-            ends.append(len(flat))
+        # Some rows at a time, so that their strings stay in the processor's cache.
+        while len(sizes) == len(parts) * _ROWS_AT_ONCE:
+            flat: list[str] = []
+            for row in islice(reader, _ROWS_AT_ONCE):
+                flat += row
+                starts.append(reader.line_num + 1)
+                sizes.append(len(row))
+            part, found = encode(flat, len(texts))
+            parts.append(part)
+            texts += found
     except csv.Error as error:
         line = re.split(r"\r\n?|\n", text, maxsplit=starts[-1])[starts[-1] - 1]
-        mark = re.escape(delimiter)
-        unquoted = re.sub(rf'(?<![^{mark}]) *"(?:[^"]|"")*"(?![^{mark}])', "", line)
-        cell = next((cell for cell in unquoted.split(delimiter) if '"' in cell), line)
         raise InputError(
-            f"{path}, line {starts[-1]}: the quotation marks of the cell {cell[:60]} do not pair "
-            "up. Close or remove them; a mark inside a quoted cell is written twice."
+            f"{path}, line {starts[-1]}: the quotation marks of the cell "
+            f"{_badly_quoted(line, delimiter)[:60]} do not pair up. Close or remove them; a mark "
+            "inside a quoted cell is written twice."
         ) from error
-    lengths = np.diff(ends)
-    cells = padded(path, flat, lengths)
-    if _has_row_names(cells, lengths, quoted=text.startswith('"')):
-        cells[0] = np.roll(cells[0], 1)
-    return Grid(path, None, cells, np.array(starts[:-1]), "." if delimiter == "," else None, notes)
+    lengths = np.array(sizes)
+    check_size(path, len(lengths) * lengths.max())
+    codes = np.zeros((len(lengths), lengths.max()), dtype=np.int32)
+    codes[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(parts)
+    decimal = "." if delimiter == "," else None
+    grid = Grid(path, None, codes, np.array(texts, object), np.array(starts[:-1]), decimal, notes)
+    if _has_row_names(grid, lengths, quoted=text.startswith('"')):
+        codes[0] = np.roll(codes[0], 1)
+    return grid
+
+
+def _badly_quoted(line: str, delimiter: str) -> str:
+    mark = re.escape(delimiter)
+    rest = re.sub(rf'(?<![^{mark}]) *"(?:[^"]|"")*"(?![^{mark}])', "", line)
+    return next((cell for cell in rest.split(delimiter) if '"' in cell), line)
 
 
 def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
@@ -69,27 +93,27 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tup
         raise InputError(f"{path} is empty.")
     guessed = not encoding and not content.isascii() and not str(used).lower().startswith("utf")
     note = f"The text was read as {used}. If labels look wrong, give the option `encoding`."
-    return text, (note,) * guessed
+    return unicodedata.normalize("NFC", text), (note,) * guessed
 
 
-def _delimiter(path: Path, text: str) -> str:
+def _delimiter(path: Path, text: str, opening: str) -> str:
     import clevercsv
 
     # The commas and quotation marks in a list of cards say nothing about the file's dialect.
-    sample = _BRACKETED.sub("list", text[:20_000])[:4000]
+    sample = _BRACKETED.sub("list", text[: 5 * _SAMPLE])[:_SAMPLE]
     # R separates by spaces, but then in its header too.
-    candidates = [*",;\t|", *" " * bool(re.match(r"[^\r\n]* \S", sample))]
+    candidates = [*",;\t|", *" " * (" " in opening.strip())]
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     if dialect is None:
         raise InputError(f"Cannot tell what separates the cells of {path}. Give `delimiter`.")
     return str(dialect.delimiter or "\x1f")  # a file of one column has none
 
 
-def _has_row_names(cells: np.ndarray, lengths: Ints, quoted: bool) -> bool:
+def _has_row_names(grid: Grid, lengths: Ints, quoted: bool) -> bool:
     """R's write.table starts each row with a name, and gives that column no place in the header."""
-    body = cells[1:][lengths[1:] > 0]
-    if lengths[0] + 1 != cells.shape[1] or not np.isin(lengths[1:], (0, lengths[0] + 1)).all():
+    if set(pd.unique(lengths[1:])) - {0} != {lengths[0] + 1} or not grid.codes[:, -1].any():
         return False
-    names = body[:, 0].tolist()
-    distinct = len(set(names)) == len(names) and any(body[:, -1])
-    return distinct and (quoted or names == [*map(str, range(1, len(names) + 1))])
+    names: list[str] = grid.texts[grid.codes[1:, 0][lengths[1:] > 0][:SAMPLE_ROWS]].tolist()
+    if quoted:
+        return len(set(names)) == len(names)
+    return names == [*map(str, range(1, len(names) + 1))]

@@ -3,14 +3,15 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import RowError
 from igmstan.reading.sheet import Sheet
 
-_TOTAL = r"(grand ?|sub-? ?)?(totals?|totaal|totale|sum|summe|suma|somme|gesamt|overall)"
+_TOTAL = r"(?:grand ?|sub-? ?)?(?:totals?|totaal|totale|sum|summe|suma|somme|gesamt|overall)"
 _NAME = re.compile(rf"(?i){_TOTAL}:?")
-_HINT = re.compile(rf"(?i)\b({_TOTAL}|all|pooled)\b")
+_HINT = rf"\b(?:{_TOTAL}|all|pooled)\b"
 # Below this n, one condition can equal the sum of the others by chance.
 _BEYOND_CHANCE = 10
 
@@ -23,7 +24,8 @@ def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[str], dataset:
     named = np.zeros(len(numbers), dtype=bool)
     hinted = np.zeros(len(numbers), dtype=bool)
     for column in labels:
-        found = [*filter(_HINT.search, sheet.texts(column))]
+        texts = pd.Series(sheet.texts(column), dtype="string[pyarrow]")
+        found = texts[texts.str.contains(_HINT, case=False)].tolist()
         hinted |= sheet.holds(column, found)
         for text in filter(_NAME.fullmatch, found):
             # A word that several rows share may be a moderator's level.
@@ -33,13 +35,16 @@ def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[str], dataset:
     if labels and not (unlabelled := sheet.holds(labels[0], [""])).all():
         hinted |= unlabelled & (numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 1)
 
-    running = np.vstack([np.zeros_like(numbers[0]), np.cumsum(numbers, axis=0)])
-    totals = np.column_stack([np.bincount(dataset, column) for column in numbers.T])
-    sums_others = (2 * numbers == totals[dataset]).all(axis=1)
+    sums_others = np.ones(len(numbers), dtype=bool)
+    for counts in numbers.T:
+        if sums_others.any():
+            sums_others &= 2 * counts == np.bincount(dataset, counts)[dataset]
     suspects = named | (sums_others & (hinted | ((numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 2))))
-    # A subtotal is the sum of an unbroken run of rows just above it.
-    start = np.searchsorted(running[:, 0], running[:-1, 0] - numbers[:, 0]).clip(max=len(numbers))
-    suspects |= hinted & (running[:-1] - running[start] == numbers).all(axis=1)
+    if hinted.any():
+        # A subtotal is the sum of an unbroken run of rows just above it.
+        running = np.vstack([np.zeros_like(numbers[0]), np.cumsum(numbers, axis=0)])
+        start = np.searchsorted(running[:, 0], running[:-1, 0] - numbers[:, 0])
+        suspects |= hinted & (running[:-1] - running[start] == numbers).all(axis=1)
     if suspects.any():
         raise RowError(
             f"{sheet.name_row(int(suspects.argmax()))} looks like a totals row, which would count "

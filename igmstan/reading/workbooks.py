@@ -16,7 +16,7 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from igmstan.errors import InputError
 from igmstan.formatting import clean_text, count_of, listing
 from igmstan.reading.cells import NOT_CALCULATED
-from igmstan.reading.grids import Grid, check_size
+from igmstan.reading.grids import Grid, check_size, encode
 
 MAX_UNPACKED_BYTES = 500_000_000
 
@@ -70,14 +70,14 @@ def _as_shown(path: Path, sheet: Any, never_calculated: bool) -> Grid:
     line, column, text = np.array(held or [(1, 0, "")], dtype=object).T
     lines, row = np.unique(line.astype(np.int64), return_inverse=True)
     check_size(path, len(lines) * (column.max() + 1))
-    cells = np.full((len(lines), column.max() + 1), "", dtype=object)
-    cells[row, column.astype(np.int64)] = text
+    codes = np.zeros((len(lines), column.max() + 1), dtype=np.int32)
+    codes[row, column.astype(np.int64)], found = encode(text.tolist(), 1)
 
     # A cell that is merged down over several rows speaks for each of them.
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
         top, end = np.searchsorted(lines, [merged.min_row, merged.max_row + 1])
-        if top < end and merged.min_col <= cells.shape[1]:
-            cells[top:end, merged.min_col - 1] = cells[top, merged.min_col - 1]
+        if top < end and merged.min_col <= codes.shape[1]:
+            codes[top:end, merged.min_col - 1] = codes[top, merged.min_col - 1]
 
     sizes = parser.row_dimensions.items()
     hidden = np.isin(lines, [int(n) for n, row in sizes if row.get("hidden") in ("1", "true")])
@@ -88,6 +88,7 @@ def _as_shown(path: Path, sheet: Any, never_calculated: bool) -> Grid:
     # One empty row stands for each run of them, since it may be an answer with no card.
     gaps = np.flatnonzero(np.diff(lines) > 1) + 1
     shown = np.insert(~hidden, gaps, True)
-    cells, lines = np.insert(cells, gaps, "", axis=0), np.insert(lines, gaps, lines[gaps] - 1)
+    codes, lines = np.insert(codes, gaps, 0, axis=0), np.insert(lines, gaps, lines[gaps] - 1)
+    texts = np.array(["", *found], dtype=object)
     notes, visible = (note,) * bool(hidden.any()), sheet.sheet_state == "visible"
-    return Grid(path, sheet.title, cells[shown], lines[shown], ".", notes, not visible)
+    return Grid(path, sheet.title, codes[shown], texts, lines[shown], ".", notes, not visible)
