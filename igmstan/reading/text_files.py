@@ -18,7 +18,7 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030"]
 _ENCODINGS += ["mac-roman"]
 _SAMPLE = 4000
-_ROWS_AT_ONCE = 5000
+_ROWS_AT_ONCE = 1000
 _BRACKETED = re.compile(r"\[[^][\r\n]*\]|\{[^{}\r\n]*\}")
 
 
@@ -32,7 +32,8 @@ def text_grid(
     if delimiter in opening:
         known[opening] = delimiter
     csv.field_size_limit(MAX_FILE_BYTES)  # experiment software logs whole pages in one cell
-    lines = io.StringIO(text, newline="")
+    # StringIO would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
     texts, parts, starts, sizes = [""], list[Ints](), [1], list[int]()
     try:
