@@ -27,6 +27,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request, capsys):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)])
 def test_the_commands_run(page, example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(ROOT / "data", tmp_path / "data").parent)
+    shutil.copytree(ROOT / "tests" / "files" / "software", tmp_path, dirs_exist_ok=True)
     for name in ("counts.csv", "conditions.csv"):
         example[:10].to_frame().to_csv(name, index=False)
     long_table(2, 4).to_csv("long.csv", index=False)

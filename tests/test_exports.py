@@ -6,7 +6,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CARDS, PATTERNS, ROOT
+from helpers import CARDS, PATTERNS, ROOT, commands_in
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +23,10 @@ ANSWERS = ["1010", "1000", "1001", "1010", "0100", "1011"]
 
 def numbers(data):
     return np.column_stack([data.n, data.counts]).tolist()
+
+
+def printed_numbers(out):
+    return [list(map(int, row.split()[-5:])) for row in out.splitlines()[1:]]
 
 
 def lines(header, rows):
@@ -72,8 +76,23 @@ def test_an_export_is_read(cli, monkeypatch, command, expected, said):
     monkeypatch.chdir(FILES)
     status, out, err = cli("read", *shlex.split(command))
     assert status == 0, err
-    assert [list(map(int, row.split()[-5:])) for row in out.splitlines()[1:]] == expected
+    assert printed_numbers(out) == expected
     assert said in out + err
+
+
+def test_the_manuals_recipes(cli, monkeypatch):
+    monkeypatch.chdir(FILES / "software")
+    expected = {
+        "qualtrics.csv": ([[2, 2, 0, 1, 0], [2, 2, 0, 1, 2]], "2 participants, 4 trials"),
+        "jspsych": ([[2, 2, 0, 1, 0], [2, 2, 0, 0, 2]], "2 participants, 4 trials"),
+        "psychopy": ([[4, 3, 0, 1, 1]], "2 participants, 4 trials"),
+        "r_table.txt": ([[11, 11, 0, 7, 0], [9, 9, 0, 3, 6]], "20 participants"),
+    }
+    for arguments in commands_in("files.md"):
+        _, out, err = cli(*arguments)
+        counts, people = expected.pop(arguments[1])
+        assert printed_numbers(out) == counts and people in err
+    assert not expected
 
 
 @pytest.mark.parametrize(
@@ -198,6 +217,12 @@ GROUPED = [(g, own, 7 * k + g) for g in (1, 2) for k, own in enumerate(["1010", 
         ("E,K,4,7\nE,,4,\nE,,,\nE,,,7\nE,,4,\n,K,,\nE,,4,7\n", {"cards": FACES}),
         ("chosen\npq\np\np_notq\np & q\n¬p\np and q and not q\n", {}),
         ("n p not_p q not_q\n1 6 5 1 3 2\n", {}),
+        ('"x" "n" "p" "not_p" "q" "not_q" \n"7" "a \\"b\\"" 6 5 1 3 2 \n \n', {}),
+        (
+            '"p" "not_p" "q" "not_q"\n"1" 1  1 \n"2" 1   \n'
+            '"3" 1   1\n"4" 1  1 \n"5"  1  \n"6" 1  1 1',
+            {},
+        ),
     ],
 )
 def test_other_spellings(read, content, options):
@@ -228,6 +253,14 @@ def test_other_spellings(read, content, options):
         ("p,not_p,q,not_q\n1,,1,\n1,,,\n,,,\n", {}, "line 4 is empty"),
         ("id,p,not_p,q,not_q\n1,1,,1,\n2,-99,-99,-99,-99\n", {}, "line 3: p is '-99'"),
         ("p,not_p,q,not_q\n1,2,1,2\n2,2,1,\n", {}, "line 3: p is '2'"),
+        ("id,p,not_p,q,not_q\n1,1,,1,\n2,NA,,1,\n", {}, "line 3: p is 'NA'"),
+        (lines("id,card,selected", [*CARD_ROWS, ("s6", "z", 1)]), {}, "line 26: card is 'z'"),
+        (
+            lines("id,card,selected", [("s0", "p", 7), *CARD_ROWS[1:]]),
+            {},
+            "line 2: selected is '7'",
+        ),
+        ("id,p,not_p,q,not_q,\n1,1,0,1,0,1\n2,1,0,0,0,1\n", {}, "'1' stands beyond"),
         ("p,not_p,q,not_q\n22,,15,6\n", {}, "p is '22'"),
         ("id,selected\n1,1\n2,0\n", {}, "'1' is not a known card"),
         ("id,chosen\n1,p-q\n", {}, "'p-q' is not a known card"),

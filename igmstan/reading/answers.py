@@ -18,13 +18,13 @@ from igmstan.reading.people import who_answered
 from igmstan.reading.sheet import ITEM, Sheet
 from igmstan.selections import check_whole_counts
 
-TRIAL_NAMES = ("trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex")
-TRIAL_NAMES += ("item", "rule", "task", "problem", "block", "session", "condition")  # type: ignore[assignment]
+TRIAL_NAMES = ["trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex"]
+TRIAL_NAMES += ["item", "rule", "task", "problem", "block", "session", "condition"]
 _DIGIT_ORDER = "A pattern's digits were read as p, not-p, q, not-q."
 _TICKS_NOTE = "The cards hold only ticks and blanks, so a blank was read as not selected."
 _BLANK_ADVICE = (
-    "It may mean that no card was chosen, or that there was no response. Give the option `blank`: "
-    "'none' for the first, 'skip' for the second. If both occur, fill in those with no card."
+    "Give the option `blank`: 'none' if that means that no card was chosen, or 'skip' if such a "
+    "row is no response, or no trial. If both occur, fill in those with no card first."
 )
 
 
@@ -115,31 +115,36 @@ def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, 
     return _settle_blanks(sheet.noting(*[_DIGIT_ORDER] * has_digits), reading, pattern, used)
 
 
-def only_ticks(sheet: Sheet, names: list[str]) -> bool:
-    """Whether boxes were left blank when unticked. A tick may be any one text for each card."""
+def unticked_text(sheet: Sheet, names: list[str]) -> str | None:
+    """What an unticked box holds, "" or R's NA, if these columns have only ticks and blanks.
+
+    A tick is a word for yes, or any one text for each card, such as x or its face.
+    """
     texts = {text for name in names for text in sheet.texts(name)}
     filled, blanks = texts - BLANKS, texts & BLANKS
     if not blanks or filled & ERRORS or any(yes_or_no(t) == 0 or t[0] in "-?" for t in filled):
-        return False
+        return None
     if all(map(yes_or_no, filled)):
-        return True
-    items = [ITEM] * sheet.stacked
-    for name in names:
-        ticks = sheet.cells[[*items, name]].drop_duplicates()
-        ticks = ticks[~ticks[name].isin(BLANKS)].astype(str).apply(lambda own: own.str.casefold())
-        if ticks.drop_duplicates().assign(**{name: ""}).duplicated().any():
-            return False
-    # One row of counts with a gap would look the same.
-    held = np.column_stack([~sheet.holds(name, BLANKS) for name in names])
-    return bool(held.any(axis=1).sum() > 1 and (len(names) == 1 or np.ptp(held * 1, axis=1).any()))
+        return min(blanks, key=len)
+    held = np.array([~sheet.holds(name, BLANKS) for name in names])
+    for name, rows in zip(names, held, strict=True):
+        ticked, items = sheet.take(rows), [ITEM] * sheet.stacked
+        spelling = ticked.parse(name, lambda text: hash(text.casefold()) % 2**31, int)
+        if rows.any() and len(ticked.groups([*items, spelling])[1]) > len(ticked.groups(items)[1]):
+            return None
+    # One row of counts with a gap would look the same, and so would codes such as 1 and 2.
+    partly = len(names) == 1 or (held.any(axis=0) & ~held.all(axis=0)).any()
+    return min(blanks, key=len) if partly and held.any(axis=0).sum() > 1 else None
 
 
-def _marks(sheet: Sheet, name: str, ticks: bool) -> Floats:
-    """1 for a selected card, 0 for another, and NaN for a blank."""
+def _marks(sheet: Sheet, name: str, unticked: str | None) -> Floats:
+    """1 for a selected card, 0 for another, and NaN where the cell does not say."""
 
     def mark(text: str) -> float:
-        if text in BLANKS or ticks:
-            return np.nan if text in BLANKS else 1
+        if text in BLANKS:
+            return 0 if text == unticked else np.nan
+        if unticked is not None:
+            return 1
         if (selected := yes_or_no(text)) is not None:
             return selected
         advice = "Correct the cell."
@@ -160,14 +165,14 @@ def _refuse_gaps(sheet: Sheet, name: str, gaps: np.ndarray) -> None:
 
 
 def _from_cards(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
-    if ticks := only_ticks(sheet, used):
+    if (unticked := unticked_text(sheet, used)) is not None:
         _refuse_empty_row(sheet := sheet.noting(_TICKS_NOTE), reading, used)
 
     def read(part: Sheet, faces: Faces) -> Ints:
         names = [*map(Columns(part, reading, faces).one, CARDS)]
-        marks = np.array([_marks(part, name, ticks) for name in names])
-        blank = np.isnan(marks).all(axis=0)
-        for name, own in () if ticks else zip(names, marks, strict=True):
+        marks = np.array([_marks(part, name, unticked) for name in names])
+        blank = ~(marks >= (unticked is not None)).any(axis=0)
+        for name, own in zip(names, marks, strict=True):
             _refuse_gaps(part, name, np.isnan(own) & ~blank)
         return np.where(blank, BLANK, np.array([*BITS.values()]) @ (marks == 1))
 
@@ -200,10 +205,10 @@ def _from_card_rows(columns: Columns) -> Answers:
     else:
         if (short := size[trial] < len(CARDS)).any():
             raise sheet.refusal(card, short, f", and that trial lacks some other card. {advice}")
-        ticks, used = only_ticks(sheet, [mark]), [card, mark]
-        marks = _marks(sheet, mark, ticks)
-        blank = np.bincount(trial, ~np.isnan(marks))[trial] == 0
-        _refuse_gaps(sheet, mark, np.isnan(marks) & ~blank & (not ticks))
+        unticked, used = unticked_text(sheet, [mark]), [card, mark]
+        marks, ticks = _marks(sheet, mark, unticked), unticked is not None
+        blank = np.bincount(trial, marks >= ticks)[trial] == 0
+        _refuse_gaps(sheet, mark, np.isnan(marks) & ~blank)
         pattern = np.where(blank, BLANK, np.bincount(trial, bit * (marks == 1))[trial].astype(int))
         sheet = sheet.noting(*[_TICKS_NOTE] * ticks)
     times = (first[trial] == np.arange(len(sheet)))[(pattern != BLANK) | (reading.blank != "skip")]

@@ -43,8 +43,8 @@ class CardMaps:
         by = [*map(sheet.named, self.by)]
         group, first = sheet.groups(by)
         kinds: dict[tuple[tuple[str, str], ...], list[int]] = {}
-        for number, key in enumerate(sheet.cells[by].iloc[first].itertuples(False, None)):
-            if key not in self.maps:
+        for number, values in enumerate(sheet.cells[by].iloc[first].itertuples(False, None)):
+            if (key := _key(values)) not in self.maps:
                 known = listing([" / ".join(values) for values in self.maps])
                 problem = f", which has no map in `cards`. There are maps for {known}."
                 raise sheet.refusal(by[-1], group == number, problem)
@@ -88,7 +88,11 @@ def card_maps(cards: Cards | None, by: Sequence[str]) -> CardMaps:
         return CardMaps((), {(): _checked({} if cards is None else cards)})
     keys = [key if isinstance(key, tuple) else (key,) for key in cards]
     pairs = zip(keys, cards.values(), strict=True)
-    return CardMaps(by, {(*map(clean_text, key),): _checked(own) for key, own in pairs})
+    return CardMaps(by, {_key(key): _checked(own) for key, own in pairs})
+
+
+def _key(values: Sequence[object]) -> tuple[str, ...]:
+    return tuple(" ".join(clean_text(value).split()) for value in values)
 
 
 def _checked(faces: object) -> Faces:
@@ -113,7 +117,7 @@ def _from_table(table: Sheet) -> CardMaps:
     by = [name for name in table.names if name not in roles]
     maps: dict[tuple[str, ...], Faces] = {}
     for number, row in enumerate(table.cells.to_dict("records")):
-        key, faces = tuple(row[name] for name in by), {row[name]: r for name, r in roles.items()}
+        key, faces = _key([row[name] for name in by]), {row[name]: r for name, r in roles.items()}
         if len(faces) < len(CARDS) or "" in faces or maps.setdefault(key, faces) != faces:
             raise InputError(
                 f"{table.name_row(number)} needs four different faces, and no other row may give "

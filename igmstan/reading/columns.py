@@ -1,21 +1,23 @@
 """A sheet's columns by their meaning."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from igmstan.arrays import Bools
 from igmstan.errors import InputError
 from igmstan.formatting import listing
 from igmstan.parameters import CARDS
 from igmstan.reading.card_maps import CardMaps, Faces
-from igmstan.reading.cells import BLANKS, MISSING, TICKS, yes_or_no
+from igmstan.reading.cells import MISSING, TICKS, yes_or_no
+from igmstan.reading.grids import SAMPLE_ROWS
 from igmstan.reading.lists import role_of
 from igmstan.reading.names import PATTERNS, Naming
 from igmstan.reading.sheet import Sheet
 
-_MARK_NAMES = ("chosen", "selected", "selection", "choice", "response", "answer", "value")
-_MARK_NAMES += ("turned", "flipped", "clicked", "checked", "ticked", "picked")  # type: ignore[assignment]
+_MARK_NAMES = ["chosen", "selected", "selection", "choice", "response", "answer", "value"]
+_MARK_NAMES += ["turned", "flipped", "clicked", "checked", "ticked", "picked"]
 _ADVICE = {
     "n": "Add one with the number of participants, or name it with the option `n_column`",
     "chosen": "Name the column of chosen cards with the option `chosen`",
@@ -111,42 +113,45 @@ class Columns:
     def label_column(self) -> str | None:
         return self.one("condition") if self.has("condition") else None
 
-    def are_marks(self, name: str) -> bool:
-        """Whether a column says only that a card was or was not selected."""
-        texts = [text for text in self.sheet.texts(name) if text not in MISSING]
-        return all(text in TICKS or yes_or_no(text) is not None for text in texts)
+    def marks(self, name: str) -> Bools:
+        """The rows in which a column says no more than that a card was or was not selected."""
+        return self.sheet.parse(
+            name, lambda text: text in MISSING or text in TICKS or yes_or_no(text) is not None, bool
+        )
 
-    def are_single_cards(self, name: str) -> bool:
-        """Whether a column names cards, and never two in one cell."""
-        texts = [t for t in self.sheet.texts(name) if t not in BLANKS and t.casefold() != "none"]
-        return bool(texts) and all(role_of(text, self.reading.cards.faces) for text in texts)
+    def single_cards(self, name: str) -> Bools:
+        """The rows in which a column names one card."""
+        return self.sheet.parse(name, lambda text: role_of(text, self.reading.cards.faces), bool)
 
     @cached_property
     def card_and_mark(self) -> tuple[str, str] | None:
-        """With a row for each card: the columns that name it, and say whether it was selected."""
-        named = self.all(["chosen"])
-        cards = [*filter(self.are_single_cards, [*named, *self.all(["card"])])]
-        marks = [*filter(self._vary_as_marks, named)] or [
-            *filter(self._vary_as_marks, self.sheet.with_names(_MARK_NAMES))
-        ]
-        if not marks or (named and named[0] not in (*cards, *marks)):
+        """With a row for each card: the columns that name it, and say whether it was selected.
+
+        Most rows decide, so that a stray cell is reported as one.
+        """
+        sample, named = (
+            Columns(self.sheet.take(slice(SAMPLE_ROWS)), self.reading),
+            self.all(["chosen"]),
+        )
+
+        def mostly(rows: Callable[[str], Bools], names: Sequence[str], kinds: int) -> list[str]:
+            varied = [name for name in names if len(sample.sheet.texts(name)) >= kinds]
+            filled = {name: ~sample.sheet.holds(name, MISSING) for name in varied}
+            return [
+                name for name in varied if 2 * rows(name)[filled[name]].sum() > filled[name].sum()
+            ]
+
+        listed = mostly(sample.single_cards, named, 3)
+        marks = mostly(sample.marks, [name for name in named if name not in listed], 2)
+        if named and not listed and not marks:
             return None
-        cards = [name for name in cards if name not in marks] or [
-            name
-            for name in self.sheet.names
-            if name not in marks and self.are_single_cards(name) and len(self.sheet.texts(name)) > 3
-        ]
-        if cards and len(marks) > 1:
+        marks = marks or mostly(sample.marks, self.sheet.with_names(_MARK_NAMES), 2)
+        others = [name for name in self.sheet.names if name not in marks]
+        cards = marks and (listed or self.all(["card"]) or mostly(sample.single_cards, others, 4))
+        if cards and len(marks + cards) > 2:
             raise InputError(
-                f"In {self.sheet.name} each of {listing(marks)} could say whether the card was "
-                "selected. Name the right one with the option `chosen`."
-            )
-        if len(cards) > 1:
-            raise InputError(
-                f"In {self.sheet.name} each of {listing(cards)} could name the row's card. Call "
-                "the right one `card`, and no other."
+                f"{self.sheet.name} seems to have a row for each card, but {listing(cards)} may "
+                f"name it, and {listing(marks)} may say whether it was selected. Call the first "
+                "column `card`, and name the second with the option `chosen`."
             )
         return (cards[0], marks[0]) if cards else None
-
-    def _vary_as_marks(self, name: str) -> bool:
-        return len(self.sheet.texts(name)) > 1 and self.are_marks(name)

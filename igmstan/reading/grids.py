@@ -124,8 +124,8 @@ def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, Ints]]:
         raise InputError(
             f"{grid.name}, {unit} {lines[row]}: {grid.texts[beyond[row, column]][:60]!r} stands "
             f"beyond the last column of the header ({place}). Name every column, quote labels that "
-            "hold the separator, and move remarks out of the table. If the separator was "
-            "misjudged, give the option `delimiter`."
+            "hold the separator, and move remarks out of the table. R's row names need the "
+            "header as the first line. If the separator was misjudged, give `delimiter`."
         )
     refuse_duplicate_names(grid.name, [*filter(None, names)])
     columns = {

@@ -7,7 +7,7 @@ from igmstan.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.formatting import listing
 from igmstan.parameters import CARDS
-from igmstan.reading.answers import TRIAL_NAMES, only_ticks
+from igmstan.reading.answers import TRIAL_NAMES, unticked_text
 from igmstan.reading.cells import BLANKS, MISSING
 from igmstan.reading.columns import Columns
 from igmstan.reading.grids import SAMPLE_ROWS
@@ -50,9 +50,10 @@ def detect_layout(columns: Columns) -> str:
         _refuse_clicks(columns)
         return "frequencies" if reading.n_column else _trials(columns, [columns.list_column])
     cards = columns.all(CARDS) if reading.cards.by else [*map(columns.one, CARDS)]
-    marks = all(map(columns.are_marks, cards))
+    marks = all(columns.marks(name).all() for name in cards)
     if not columns.has("n") and not reading.n_column:
-        return _trials(columns, cards) if marks or only_ticks(sheet, cards) else "trials"
+        readable = marks or unticked_text(sheet, cards) is not None
+        return _trials(columns, cards) if readable else "trials"
     if marks and (sheet.numbers(columns.one("n")) > (1 if len(sheet) > 3 else 4)).any():
         raise InputError(
             f"{sheet.name} can be read in several ways: its cards hold only 0 and 1, as trials "
@@ -65,9 +66,10 @@ def detect_layout(columns: Columns) -> str:
 
 def _refuse_clicks(columns: Columns) -> None:
     sheet, name = columns.sheet, columns.list_column
-    if not columns.are_single_cards(name):
+    single = columns.single_cards(name)
+    if not single.any() or not (single | sheet.holds(name, [*BLANKS, "none", "None"])).all():
         return
-    sheet = sheet.take(~sheet.holds(name, BLANKS))
+    sheet = sheet.take(single)
     who = participant_columns(sheet, columns.reading, trials=True)
     who = who or [*filter(None, [sheet.file_column])]
     if sheet.stacked or (len(sheet.groups(who)[1]) < len(sheet) and (who or len(sheet) > 3)):

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 import unicodedata
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from igmstan.arrays import Ints
 from igmstan.errors import InputError
@@ -34,7 +35,9 @@ def text_grid(
     csv.field_size_limit(MAX_FILE_BYTES)  # experiment software logs whole pages in one cell
     # StringIO would take four bytes for each character.
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
+    # With spaces as R writes them, two in a row enclose an empty cell.
+    style: Any = {"escapechar": "\\"} if delimiter == " " else {"skipinitialspace": True}
+    reader = csv.reader(lines, delimiter=delimiter, strict=True, **style)
     texts, parts, starts, sizes = [""], list[Ints](), [1], list[int]()
     try:
         # Some rows at a time, so that their strings stay in the processor's cache.
@@ -62,6 +65,8 @@ def text_grid(
     grid = Grid(path, None, codes, np.array(texts, object), np.array(starts[:-1]), decimal, notes)
     if _has_row_names(grid, lengths, quoted=text.startswith('"')):
         codes[0] = np.roll(codes[0], 1)
+        note = "The header is one cell short, so each row's first cell was read as R's row name."
+        return replace(grid, notes=(*notes, note))
     return grid
 
 
@@ -78,7 +83,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tup
         content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
     ).get("encoding")
     try:
-        text = content.decode(used or "").removeprefix("\ufeff").rstrip(" \r\n")
+        text = content.decode(used or "").removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{path} is not text{f' in {used}' if used else ''}. Save it as CSV (UTF-8), give a "
@@ -90,7 +95,7 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tup
             f"{path}, line {line} holds a NUL character, so the file is damaged or is not text. "
             "Save it again as CSV."
         )
-    if not text:
+    if not (text := text.rstrip("\r\n")):
         raise InputError(f"{path} is empty.")
     guessed = not encoding and not content.isascii() and not str(used).lower().startswith("utf")
     note = f"The text was read as {used}. If labels look wrong, give the option `encoding`."
@@ -112,9 +117,14 @@ def _delimiter(path: Path, text: str, opening: str) -> str:
 
 def _has_row_names(grid: Grid, lengths: Ints, quoted: bool) -> bool:
     """R's write.table starts each row with a name, and gives that column no place in the header."""
-    if set(pd.unique(lengths[1:])) - {0} != {lengths[0] + 1} or not grid.codes[:, -1].any():
+    held = grid.codes[:SAMPLE_ROWS] > 0
+    rows = np.flatnonzero(held[1:].any(axis=1)) + 1
+    # A spreadsheet gives an unnamed last column an empty cell in the header.
+    if not held[0].any() or set(lengths[rows]) != {lengths[0] + 1}:
         return False
-    names: list[str] = grid.texts[grid.codes[1:, 0][lengths[1:] > 0][:SAMPLE_ROWS]].tolist()
+    if not held[:, np.flatnonzero(held[0])[-1] + 1].any():
+        return False
+    names: list[str] = grid.texts[grid.codes[rows, 0]].tolist()
     if quoted:
         return len(set(names)) == len(names)
     return names == [*map(str, range(1, len(names) + 1))]

@@ -122,7 +122,8 @@ def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
                 answers[name] = PATTERNS[answer]
     several = [name for name, pattern in answers.items() if pattern.count("1") > 1]
     four_cards = len(columns.all(CARDS)) == len(CARDS)
-    if len(several) < 2 - (not four_cards) or (four_cards and all(map(columns.are_marks, answers))):
+    trials = four_cards and all(columns.marks(name).all() for name in answers)
+    if len(several) < 1 + four_cards or trials:
         return sheet
     if missing := len(PATTERNS) - len(set(answers.values())):
         raise InputError(

@@ -10,6 +10,7 @@ import warnings
 
 import against_peers
 import interface
+import reading
 import timings
 
 import igmstan as igm
@@ -23,7 +24,7 @@ SECTIONS = {
     "functions": interface.functions,
     "commands": interface.commands,
     "analysis": timings.whole_analysis,
-    "reading": timings.reading,
+    "reading": reading.every_shape,
     "recovery": timings.recovery,
     "workers": timings.workers,
     "million": timings.million,

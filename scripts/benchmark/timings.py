@@ -51,18 +51,6 @@ def whole_analysis(ragni: igm.Selections) -> None:
     print(f"{sum(steps.values()):.1f} s: {each}")
 
 
-def reading(_: igm.Selections) -> None:
-    random, rows = np.random.default_rng(1), 1_000_000
-    trials = pd.DataFrame(random.integers(2, size=(rows, 4)), columns=["p", "not_p", "q", "not_q"])
-    trials.insert(0, "condition", random.choice(["abstract", "everyday", "deontic"], rows))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "trials.csv")
-        for title, table in {"": trials, ", each with its own id": trials.reset_index()}.items():
-            table.to_csv(path, index=False)
-            seconds = np.median([timed(igm.read_selections, path)[0] for _ in range(3)])
-            print(f"A million trial rows{title}: {seconds:.1f} s")
-
-
 def recovery(_: igm.Selections) -> None:
     seconds, _ = timed_process([*_COMMAND, "study", "recovery", "--seed", "1"])
     print(f"The paper's 12,500 data sets by both estimators, the whole process: {seconds:.1f} s")
