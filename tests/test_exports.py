@@ -245,6 +245,7 @@ def test_other_spellings(read, content, options):
             "every row would be a trial",
         ),
         ("card,n\np,22\nnot_p,4\nq,15\nnot_q,6\n", {"n_column": "n"}, "how many chose each card"),
+        ("pattern,share\n1010,46%\n1000,33%\n1001,21%\n", {}, "'frequencies' if 'share'"),
         (lines("exp,pattern,votes", GROUPED), {}, "'frequencies' if 'votes'"),
         (lines("id,pattern,k", [(k, p, k % 5) for k, p in enumerate(PATTERNS)]), {}, "if 'k'"),
         ("a_p,a_not_p,a_q,a_not_q,b_p,b_q,b_not_q\n1,0,1,0,1,0,1\n", {}, "only 'b_p'"),

@@ -154,7 +154,7 @@ def test_conditions_keep_the_users_labels_and_order():
 def test_row_order_changes_nothing_and_level_order_only_the_noise(example, fits):
     fit = fits["moderated"]
     reordered = igm.fit_hierarchical(example[::-1], moderators="content", seed=1)
-    assert reordered.summary().equals(fit.summary())
+    assert reordered.summary().sort_index().equals(fit.summary().sort_index())
     assert reordered.conditions().sort_index().equals(fit.conditions().sort_index())
 
     table = example.to_frame().assign(kind=np.tile(["x", "y", "z"], 8))

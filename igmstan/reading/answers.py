@@ -10,9 +10,9 @@ from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of, listing
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.reading.card_maps import Faces
-from igmstan.reading.cells import BLANKS, ERRORS, CellError, parse_number, yes_or_no
 from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.lists import BITS, BLANK, answer_in, digits_in
+from igmstan.reading.marks import TICKS_NOTE, marking_of, refuse_gaps
 from igmstan.reading.names import PATTERNS
 from igmstan.reading.people import who_answered
 from igmstan.reading.sheet import ITEM, Sheet
@@ -21,7 +21,6 @@ from igmstan.selections import check_whole_counts
 TRIAL_NAMES = ["trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex"]
 TRIAL_NAMES += ["item", "rule", "task", "problem", "block", "session", "condition"]
 _DIGIT_ORDER = "A pattern's digits were read as p, not-p, q, not-q."
-_TICKS_NOTE = "The cards hold only ticks and blanks, so a blank was read as not selected."
 _BLANK_ADVICE = (
     "Give the option `blank`: 'none' if that means that no card was chosen, or 'skip' if such a "
     "row is no response, or no trial. If both occur, fill in those with no card first."
@@ -41,10 +40,30 @@ class Answers:
     times: Floats
     columns: list[str]
 
+    def added_up(self, group: Ints) -> Floats:
+        """n, the four card counts and the 16 patterns, in each `group` of the sheet's rows."""
+        cell = 16 * group[self.row] + self.pattern
+        patterns = np.bincount(cell, self.times, 16 * (group.max() + 1)).reshape(-1, 16)
+        return np.column_stack([patterns.sum(axis=1), patterns @ CARDS_IN_PATTERN, patterns])
 
-def read_answers(columns: Columns) -> Answers:
-    """From trials, frequencies, patterns, or a row for each card."""
+
+@dataclass(frozen=True)
+class CardCounts:
+    """Each row's n and four card counts, which do not tell who gave which answer."""
+
+    sheet: Sheet
+    numbers: Floats
+    columns: list[str]
+
+    def added_up(self, group: Ints) -> Floats:
+        return np.column_stack([np.bincount(group, own) for own in self.numbers.T])
+
+
+def read_answers(columns: Columns) -> Answers | CardCounts:
+    """Read the layout that `columns.reading` gives."""
     layout = columns.reading.layout
+    if layout == "counts":
+        return _card_counts(columns)
     if layout == "patterns" or columns.form == "patterns":
         return _from_pattern_columns(columns)
     if layout == "cards":
@@ -59,6 +78,15 @@ def read_answers(columns: Columns) -> Answers:
         times = sheet.counts(used[-1])
         check_whole_counts(times[:, None], used[-1:], sheet.name_row)
     return Answers(sheet, np.arange(len(sheet)), pattern, times, used)
+
+
+def _card_counts(columns: Columns) -> CardCounts:
+    def read(part: Sheet, faces: Faces) -> Floats:
+        own = Columns(part, columns.reading, faces)
+        return np.column_stack([part.counts(own.one(meaning)) for meaning in ("n", *CARDS)])
+
+    numbers = columns.reading.cards.read(columns.sheet, read)
+    return CardCounts(columns.sheet, numbers, columns.all(["n", *CARDS]))
 
 
 def _settle_blanks(
@@ -112,69 +140,20 @@ def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, 
     pattern, held = np.full(len(sheet), BLANK), ~sheet.holds(used[0], [""])
     if held.any():
         pattern[held] = reading.cards.read(sheet.take(held), read)
-    return _settle_blanks(sheet.noting(*[_DIGIT_ORDER] * has_digits), reading, pattern, used)
-
-
-def unticked_text(sheet: Sheet, names: list[str]) -> str | None:
-    """What an unticked box holds, "" or R's NA, if these columns have only ticks and blanks.
-
-    A tick is a word for yes, or any one text for each card, such as x or its face.
-    """
-    texts = {text for name in names for text in sheet.texts(name)}
-    filled, blanks = texts - BLANKS, texts & BLANKS
-    if not blanks or filled & ERRORS or any(yes_or_no(t) == 0 or t[0] in "-?" for t in filled):
-        return None
-    if all(map(yes_or_no, filled)):
-        return min(blanks, key=len)
-    held = np.array([~sheet.holds(name, BLANKS) for name in names])
-    for name, rows in zip(names, held, strict=True):
-        ticked, items = sheet.take(rows), [ITEM] * sheet.stacked
-        spelling = ticked.parse(name, lambda text: hash(text.casefold()) % 2**31, int)
-        if rows.any() and len(ticked.groups([*items, spelling])[1]) > len(ticked.groups(items)[1]):
-            return None
-    # One row of counts with a gap would look the same, and so would codes such as 1 and 2.
-    partly = len(names) == 1 or (held.any(axis=0) & ~held.all(axis=0)).any()
-    return min(blanks, key=len) if partly and held.any(axis=0).sum() > 1 else None
-
-
-def _marks(sheet: Sheet, name: str, unticked: str | None) -> Floats:
-    """1 for a selected card, 0 for another, and NaN where the cell does not say."""
-
-    def mark(text: str) -> float:
-        if text in BLANKS:
-            return 0 if text == unticked else np.nan
-        if unticked is not None:
-            return 1
-        if (selected := yes_or_no(text)) is not None:
-            return selected
-        advice = "Correct the cell."
-        if (parse_number(text) or 0) > 0:
-            advice = (
-                "Remove a totals row. If the rows are conditions, give counts of people and a "
-                "column n (the option `n_column` names another)."
-            )
-        raise CellError(f", but a trial takes 0/1, TRUE/FALSE or yes/no. {advice}")
-
-    return sheet.parse(name, mark)
-
-
-def _refuse_gaps(sheet: Sheet, name: str, gaps: np.ndarray) -> None:
-    if gaps.any():
-        advice = ", while other cards of that answer are given. Fill it in: 0 if not selected."
-        raise sheet.refusal(name, gaps, advice)
+    return _settle_blanks(sheet.noting(_DIGIT_ORDER, when=has_digits), reading, pattern, used)
 
 
 def _from_cards(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
-    if (unticked := unticked_text(sheet, used)) is not None:
-        _refuse_empty_row(sheet := sheet.noting(_TICKS_NOTE), reading, used)
+    if (marking := marking_of(sheet, used)).ticks:
+        _refuse_empty_row(sheet := sheet.noting(TICKS_NOTE), reading, used)
 
     def read(part: Sheet, faces: Faces) -> Ints:
         names = [*map(Columns(part, reading, faces).one, CARDS)]
-        marks = np.array([_marks(part, name, unticked) for name in names])
-        blank = ~(marks >= (unticked is not None)).any(axis=0)
+        marks = np.array([marking.read(part, name) for name in names])
+        answered = marking.answered(marks).any(axis=0)
         for name, own in zip(names, marks, strict=True):
-            _refuse_gaps(part, name, np.isnan(own) & ~blank)
-        return np.where(blank, BLANK, np.array([*BITS.values()]) @ (marks == 1))
+            refuse_gaps(part, name, own, answered)
+        return np.where(answered, np.array([*BITS.values()]) @ (marks == 1), BLANK)
 
     return _settle_blanks(sheet, reading, reading.cards.read(sheet, read), used)
 
@@ -184,14 +163,14 @@ def _from_card_rows(columns: Columns) -> Answers:
     reading = columns.reading
     card, mark = columns.card_and_mark or (columns.list_column, None)
     sheet, bit = _from_list(columns.sheet, reading, [card])
-    if (several := ~np.isin(bit, [*BITS.values(), *[0] * (mark is None)])).any():
+    if (several := (np.bitwise_count(bit) > 1) | ((bit == 0) & bool(mark))).any():
         raise sheet.refusal(card, several, ", but in the layout 'cards' a row names one card.")
     trial, first, keys = _trials(sheet, reading)
     advice = (
         f"A trial is the rows that agree in {listing(keys)}. The option `trial` names the columns "
         "that tell one person's trials apart."
     )
-    size, shown = np.bincount(trial), np.bincount(trial, bit).astype(np.int64)
+    size = np.bincount(trial)
     again = pd.Series(16 * trial + bit).duplicated().to_numpy() | ((bit == 0) & (size[trial] > 1))
     if again.any():
         problem = (
@@ -201,24 +180,28 @@ def _from_card_rows(columns: Columns) -> Answers:
     if mark is None:
         _refuse_doubtful_clicks(columns, size, len(keys) > 1 and reading.trial is None, advice)
         note = "Each row was read as a chosen card. A trial with no card needs a row with 'none'."
-        pattern, sheet, used = shown[trial], sheet.noting(note), [card]
+        pattern = np.bincount(trial, bit).astype(np.int64)[trial]
+        sheet, used = sheet.noting(note), [card]
     else:
         if (short := size[trial] < len(CARDS)).any():
             raise sheet.refusal(card, short, f", and that trial lacks some other card. {advice}")
-        unticked, used = unticked_text(sheet, [mark]), [card, mark]
-        marks, ticks = _marks(sheet, mark, unticked), unticked is not None
-        blank = np.bincount(trial, marks >= ticks)[trial] == 0
-        _refuse_gaps(sheet, mark, np.isnan(marks) & ~blank)
-        pattern = np.where(blank, BLANK, np.bincount(trial, bit * (marks == 1))[trial].astype(int))
-        sheet = sheet.noting(*[_TICKS_NOTE] * ticks)
-    times = (first[trial] == np.arange(len(sheet)))[(pattern != BLANK) | (reading.blank != "skip")]
+        marking, used = marking_of(sheet, [mark]), [card, mark]
+        marks = marking.read(sheet, mark)
+        answered = np.bincount(trial, marking.answered(marks))[trial] > 0
+        refuse_gaps(sheet, mark, marks, answered)
+        selected = np.bincount(trial, bit * (marks == 1)).astype(np.int64)
+        pattern = np.where(answered, selected[trial], BLANK)
+        sheet = sheet.noting(TICKS_NOTE, when=marking.ticks)
+    # Every row holds its trial's answer, and the first one counts.
+    times = first[trial] == np.arange(len(sheet))
+    times = times[pattern != BLANK] if reading.blank == "skip" else times
     sheet, pattern = _settle_blanks(sheet, reading, pattern, used[-1:])
     return Answers(sheet, np.arange(len(sheet)), pattern, times * 1.0, used)
 
 
 def _trials(sheet: Sheet, reading: Reading) -> tuple[Ints, Ints, list[str]]:
     """Each row's trial, each trial's first row, and the columns that make a trial."""
-    people = who_answered(sheet, reading, trials=True)
+    people = who_answered(sheet, reading)
     if people is None and not reading.trial:
         raise InputError(
             f"{sheet.name} does not say which rows make up a trial. Name the column of people with "

@@ -44,6 +44,16 @@ class Reading:
     keep_na: bool
     within: str | None = None
 
+    @property
+    def grouped(self) -> bool:
+        """Whether rows are grouped into conditions, and are not conditions themselves."""
+        return self.layout not in ("counts", "patterns")
+
+    @property
+    def of_trials(self) -> bool:
+        """Whether a row belongs to one person's trial."""
+        return self.layout in ("trials", "cards")
+
     def naming(self, faces: Faces | None = None) -> Naming:
         """With one map's faces, or by default with all."""
         return Naming(self.cards.faces if faces is None else faces, self.n_column, self.chosen)
@@ -129,10 +139,8 @@ class Columns:
 
         Most rows decide, so that a stray cell is reported as one.
         """
-        sample, named = (
-            Columns(self.sheet.take(slice(SAMPLE_ROWS)), self.reading),
-            self.all(["chosen"]),
-        )
+        sample = Columns(self.sheet.take(slice(SAMPLE_ROWS)), self.reading)
+        named = self.all(["chosen"])
 
         def mostly(rows: Callable[[str], Bools], names: Sequence[str], kinds: int) -> list[str]:
             varied = [name for name in names if len(sample.sheet.texts(name)) >= kinds]

@@ -8,10 +8,8 @@ import pandas as pd
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import InputError
 from igmstan.formatting import count_of, listing
-from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.participants import Participants
-from igmstan.reading.answers import read_answers
-from igmstan.reading.card_maps import Faces
+from igmstan.reading.answers import Answers, CardCounts, read_answers
 from igmstan.reading.cells import MISSING
 from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.grids import ROW_NAMES
@@ -27,94 +25,82 @@ _NO_VALUE = MISSING - {""}
 
 def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
     """Read a sheet's conditions, and who answered in them."""
-    columns, layout = Columns(sheet, reading), str(reading.layout)
-    label, row_is_condition = columns.label_column, layout in ("counts", "patterns")
-    if layout == "counts":
-        answers, used = None, [columns.one("n"), *columns.all(CARDS)]
-    else:
-        answers = read_answers(columns)
-        sheet, used = answers.sheet, answers.columns
-    others = [name for name in sheet.names if name not in used]
+    columns = Columns(sheet, reading)
+    answers = read_answers(columns)
+    sheet, label, layout = answers.sheet, columns.label_column, str(reading.layout)
+    others = [name for name in sheet.names if name not in answers.columns]
     reading.cards.refuse_negated_rules(sheet, others)
-    if row_is_condition and not label and ROW_NAMES in others:
-        label = ROW_NAMES
-
-    def numbers_in(group: Ints) -> Floats:
-        """n, the card counts and any patterns, added up in each group of rows."""
-        if answers is None:
-            return pd.DataFrame(counts).groupby(group).sum().to_numpy()
-        cell = 16 * group[answers.row] + answers.pattern
-        patterns = np.bincount(cell, answers.times, 16 * (group.max() + 1)).reshape(-1, 16)
-        return np.column_stack([patterns.sum(axis=1), patterns @ CARDS_IN_PATTERN, patterns])
 
     group = first = np.arange(len(sheet))
-    if row_is_condition:
-        counts = numbers = numbers_in(group) if answers else _card_counts(columns)
+    if not reading.grouped:
+        label = label or (ROW_NAMES if ROW_NAMES in others else None)
+        numbers = answers.added_up(group)
         checked_counts(numbers[:, 1:5], numbers[:, 0], sheet.name_row)
         if not reading.keep_totals:
-            _refuse_totals(sheet, reading, numbers, [*filter(None, [label]), *others])
-
-    by = _grouping(sheet, reading, label, row_is_condition)
-    if by is not None:
+            _refuse_totals(sheet, reading, numbers, _present(label, *others))
+    naming = _present(label, ITEM if sheet.stacked else None)
+    if (by := _grouping(sheet, reading, naming)) is not None:
         group, first = _conditions(sheet, by)
-        numbers = numbers_in(group)
-    naming = [*filter(None, [label, ITEM * sheet.stacked])] if by is None else by
-    naming = [name for name in dict.fromkeys(naming) if name != reading.within]
-    conditions = sheet.take(first)
+        numbers, naming = answers.added_up(group), by
+
+    conditions, naming = sheet.take(first), [n for n in _present(*naming) if n != reading.within]
     labels = _labels(conditions, naming, grouped=by is not None)
-    cards, n = checked_counts(
+    counts, n = checked_counts(
         numbers[:, 1:5], numbers[:, 0], lambda row: f"{sheet.name}, condition {labels[row]!r}"
     )
-
-    trials = layout in ("trials", "cards")
-    people = answers and who_answered(sheet, reading, trials)
-    notes, participants = [*sheet.notes, *_label_notes(conditions, reading, label)], None
-    if answers and people:
-        condition, person = group[answers.row], people.person[answers.row]
-        participants = Participants.of(
-            condition, person, answers.pattern, answers.times, people.names
-        )
-        notes += [people.assumed] * (participants.repeated and bool(people.assumed))
-    if not answers:
-        notes += map(_counts_note, with_a_persons_name(others)[:1])
-
     if label and naming == [label] and not _has_own_order(conditions, label):
         others.remove(label)
     kept, varying = _constant_columns(sheet, reading, others, label, group, first)
-    known = [*(people.columns if people else ()), sheet.file_column]
-    if varying := [name for name in varying if name not in known]:
+    participants, notes = _participants(answers, reading, group, varying)
+    return Selections(
+        counts,
+        n,
+        tuple(labels),
+        kept,
+        numbers[:, 5:].astype(np.int64) if isinstance(answers, Answers) else None,
+        layout,
+        (*sheet.notes, *_label_notes(conditions, reading, label), *notes),
+        participants,
+    )
+
+
+def _present(*names: str | None) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name]
+
+
+def _participants(
+    answers: Answers | CardCounts, reading: Reading, group: Ints, varying: list[str]
+) -> tuple[Participants | None, list[str]]:
+    """Who answered, and notes on that and on the `varying` columns that remain unused."""
+    sheet, participants, notes, used = answers.sheet, None, [], [answers.sheet.file_column]
+    if isinstance(answers, CardCounts):
+        notes += map(_counts_note, with_a_persons_name(sheet.names)[:1])
+    elif people := who_answered(sheet, reading):
+        where = group[answers.row], people.person[answers.row]
+        participants = Participants.of(*where, answers.pattern, answers.times, people.names)
+        notes += _present(people.assumed if participants.repeated else None)
+        used += people.columns
+    if varying := [name for name in varying if name not in used]:
         advice = "The option `by` makes a condition of each value."
-        if trials and not people and reading.participant is None:
+        if reading.of_trials and not participants and reading.participant is None:
             advice += " If one says who answered, name it with `participant`."
         notes.append(f"Not kept, since they vary within a condition: {listing(varying)}. {advice}")
-    patterns = numbers[:, 5:].astype(np.int64) if answers else None
-    return Selections(cards, n, tuple(labels), kept, patterns, layout, tuple(notes), participants)
-
-
-def _card_counts(columns: Columns) -> Floats:
-    def read(part: Sheet, faces: Faces) -> Floats:
-        own = Columns(part, columns.reading, faces)
-        return np.column_stack([part.counts(own.one(meaning)) for meaning in ("n", *CARDS)])
-
-    return columns.reading.cards.read(columns.sheet, read)
+    return participants, notes
 
 
 def _refuse_totals(sheet: Sheet, reading: Reading, numbers: Floats, labels: list[str]) -> None:
-    tables = [*filter(None, [reading.within, sheet.file_column, ITEM * sheet.stacked])]
-    labels = [name for name in dict.fromkeys(labels) if name not in tables]
+    tables = _present(reading.within, sheet.file_column, ITEM if sheet.stacked else None)
+    labels = [name for name in labels if name not in tables]
     refuse_totals_row(sheet, numbers, labels, sheet.groups(tables)[0])
 
 
-def _grouping(
-    sheet: Sheet, reading: Reading, label: str | None, row_is_condition: bool
-) -> list[str] | None:
+def _grouping(sheet: Sheet, reading: Reading, usual: list[str]) -> list[str] | None:
     """The columns whose values define the conditions. They and the moderators must have values."""
     by = None if reading.by is None else [*map(sheet.named, reading.by)]
-    if by is None and not row_is_condition:
-        by = [*filter(None, [label, ITEM * sheet.stacked]), *map(sheet.named, reading.moderators)]
-    asked = [*(reading.by or ()), *reading.moderators]
-    asked = sheet.with_names([*map(name_key, asked)])
-    for name in dict.fromkeys([*asked, *(by or ())]):
+    if by is None and reading.grouped:
+        by = [*usual, *map(sheet.named, reading.moderators)]
+    asked = sheet.with_names([*map(name_key, [*(reading.by or ()), *reading.moderators])])
+    for name in _present(*asked, *(by or ())):
         if name in (by or ()) and (blank := sheet.holds(name, [""])).any():
             raise sheet.refusal(name, blank, f". {_FILL_IN}")
         if name in asked and not reading.keep_na and (absent := sheet.holds(name, _NO_VALUE)).any():

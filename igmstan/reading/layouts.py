@@ -7,10 +7,11 @@ from igmstan.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.formatting import listing
 from igmstan.parameters import CARDS
-from igmstan.reading.answers import TRIAL_NAMES, unticked_text
-from igmstan.reading.cells import BLANKS, MISSING
+from igmstan.reading.answers import TRIAL_NAMES
+from igmstan.reading.cells import BLANKS, MISSING, parse_number
 from igmstan.reading.columns import Columns
 from igmstan.reading.grids import SAMPLE_ROWS
+from igmstan.reading.marks import marking_of
 from igmstan.reading.names import PATTERNS
 from igmstan.reading.people import ROW_OR_PERSON, participant_columns, with_a_persons_name
 from igmstan.reading.sheet import Sheet
@@ -52,7 +53,7 @@ def detect_layout(columns: Columns) -> str:
     cards = columns.all(CARDS) if reading.cards.by else [*map(columns.one, CARDS)]
     marks = all(columns.marks(name).all() for name in cards)
     if not columns.has("n") and not reading.n_column:
-        readable = marks or unticked_text(sheet, cards) is not None
+        readable = marks or marking_of(sheet, cards).ticks
         return _trials(columns, cards) if readable else "trials"
     if marks and (sheet.numbers(columns.one("n")) > (1 if len(sheet) > 3 else 4)).any():
         raise InputError(
@@ -100,29 +101,31 @@ def _trials(columns: Columns, answers: list[str]) -> str:
 
 
 def _possible_frequencies(sheet: Sheet, columns: Columns, answers: list[str]) -> list[str]:
-    """The columns of whole numbers beside answers that each stand just once in their group."""
+    """The columns of numbers beside answers that each stand just once in their group."""
     who = participant_columns(sheet, columns.reading, trials=len(sheet) < _BEYOND_CHANCE)
     ids = [*with_a_persons_name(sheet.names), *sheet.with_names([*ROW_OR_PERSON, *TRIAL_NAMES])]
     others = [name for name in sheet.names if name not in (*answers, *who)]
-    whole = [name for name in others if name not in ids and _holds_counts(sheet, name)]
-    others.sort(key=lambda name: (name in whole, len(sheet.texts(name))))
+    numeric = [name for name in others if name not in ids and _holds_amounts(sheet, name)]
+    others.sort(key=lambda name: (name in numeric, len(sheet.texts(name))))
     answer, found = sheet.groups(answers)[0], []
-    for name in whole:
+    for name in numeric:
         group = _groups_without_repeats(sheet, answer, who, [n for n in others if n != name])
         if group is not None:
-            numbers = pd.Series(sheet.numbers(name)).groupby(group)
+            numbers = pd.Series(sheet.parse(name, _amount)).groupby(group)
             # An age is constant in its group, and a row's number counts up.
             if not any((numbers.diff().dropna() == step).all() for step in (0, 1)):
                 found.append(name)
     return found
 
 
-def _holds_counts(sheet: Sheet, name: str) -> bool:
-    texts = [text for text in sheet.texts(name) if text not in MISSING]
-    if not all(text[0].isdigit() for text in texts):
-        return False
-    numbers = sheet.numbers(name)[~sheet.holds(name, MISSING)]
-    return bool((numbers % 1 == 0).all() and (numbers > 1).any())
+def _amount(text: str) -> float | None:
+    return parse_number(text.rstrip("% "))
+
+
+def _holds_amounts(sheet: Sheet, name: str) -> bool:
+    """Counts, or the percentages or proportions that some tables give in their place."""
+    amounts = {_amount(text) for text in sheet.texts(name) if text not in MISSING}
+    return all(own is not None and own >= 0 for own in amounts) and not amounts <= {0, 1}
 
 
 def _groups_without_repeats(

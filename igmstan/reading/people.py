@@ -58,10 +58,10 @@ def participant_columns(sheet: Sheet, reading: Reading, trials: bool) -> list[st
     return found[:1]
 
 
-def who_answered(sheet: Sheet, reading: Reading, trials: bool) -> People | None:
+def who_answered(sheet: Sheet, reading: Reading) -> People | None:
     """With no column for it, a row of a wide table is one person's, and so is a file of trials."""
-    who, files = participant_columns(sheet, reading, trials), sheet.file_column
-    assumed = ""
+    trials, files, assumed = reading.of_trials, sheet.file_column, ""
+    who = participant_columns(sheet, reading, trials)
     if reading.participant is None and who:
         assumed = (
             f"Rows with the same {who[0]!r} were taken as one person's trials. If it starts again "

@@ -146,20 +146,20 @@ def _sheet_of(source: Source, naming: Naming, options: dict[str, Any]) -> Sheet:
         refuse_unused(read_selections, f"on {name}, which is a workbook", **for_text)
     several = paths != [Path(sources[0]).expanduser()]
     sheet = sheet_from_files(name, paths, naming, FileOptions(**options), several)
-    return sheet.noting(*[f"Read {count_of(len(paths), 'file')}."] * several, *notes)
+    return sheet.noting(f"Read {count_of(len(paths), 'file')}.", *notes, when=several)
 
 
 def _refuse_unused_in_layout(columns: Columns) -> None:
     reading, layout = columns.reading, columns.reading.layout
     unused: dict[str, object] = {} if layout == "cards" else {"trial": reading.trial}
-    if layout in ("counts", "patterns"):
+    if not reading.grouped:
         unused |= {"chosen": reading.chosen or None, "blank": reading.blank}
     if layout == "counts":
         unused["participant"] = reading.participant or None
-    if layout in ("trials", "cards"):
+    if reading.of_trials:
         unused["n_column"] = reading.n_column
     refuse_unused(read_selections, f"on a table of {layout}", **unused)
     faces = reading.cards.faces
     named = columns.sheet.with_names([*map(name_key, faces)])
-    if not named and (columns.form != "list" or layout in ("counts", "patterns")):
+    if not named and (columns.form != "list" or not reading.grouped):
         refuse_unused(read_selections, "when no column has its names", cards=faces or None)

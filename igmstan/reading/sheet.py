@@ -70,8 +70,8 @@ class Sheet:
         """Some rows, which keep their place in the file."""
         return replace(self, cells=self.cells.iloc[rows])
 
-    def noting(self, *notes: str) -> "Sheet":
-        return replace(self, notes=(*self.notes, *notes))
+    def noting(self, *notes: str, when: bool = True) -> "Sheet":
+        return replace(self, notes=(*self.notes, *notes)) if when else self
 
     def name_row(self, row: int) -> str:
         item = f", item {self.cells[ITEM].iloc[row]!r}" if self.stacked else ""
