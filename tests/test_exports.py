@@ -175,7 +175,7 @@ def test_every_shape_gives_back_who_answered_what(tmp_path_factory, shape, data)
     rows[0] = (*rows[0][:2], "1010")
     trials = pd.DataFrame(rows, columns=["subject", "item", "pattern"])
     table, options = in_shape(shape, trials, data.draw)
-    path = tmp_path_factory.getbasetemp() / "shape.csv"
+    path = tmp_path_factory.getbasetemp() / "shape.txt"
     table.to_csv(path, sep=data.draw(st.sampled_from(",;\t ")), index=data.draw(st.booleans()))
 
     for source in (path, table):
@@ -215,6 +215,26 @@ GROUPED = [(g, own, 7 * k + g) for g in (1, 2) for k, own in enumerate(["1010", 
         (lines("p,not_p,q,not_q", ANSWERS).replace("0", "NA"), {}),
         (lines("p,not_p,q,not_q", ANSWERS).replace("0", "").replace("1", "✓"), {}),
         ("E,K,4,7\nE,,4,\nE,,,\nE,,,7\nE,,4,\n,K,,\nE,,4,7\n", {"cards": FACES}),
+        ('"chosen"\n"p,q"\n"p"\n"p,not_q"\n"p,q"\n"not_p"\n"p,q,not_q"\n', {}),
+        (
+            lines("Which cards?", [['"p, q"'], "p", ["p not_q"], ["p q"], ["¬p"], ["p q ¬q"]]),
+            {"chosen": "Which cards?"},
+        ),
+        ('"pattern"\n' + "".join(f'"{k}" "{own}"\n' for k, own in enumerate(ANSWERS)), {}),
+        ("n p not_p q not_q\nctl 6 5 1 3 2\n", {}),
+        (
+            lines("w___1,w___2,w___3,w___4", ANSWERS),
+            {"cards": dict(zip("1234", CARDS, strict=True))},
+        ),
+        (
+            "id,first,second,third\n1,p,q,\n2,p,,\n3,not_q,p,\n4,q,p,\n5,not_p,,\n6,p,q,not_q\n",
+            {
+                "chosen": ["first", "second", "third"],
+                "layout": "cards",
+                "trial": "id",
+                "blank": "skip",
+            },
+        ),
         ("chosen\npq\np\np_notq\np & q\n¬p\np and q and not q\n", {}),
         ("n p not_p q not_q\n1 6 5 1 3 2\n", {}),
         ('"x" "n" "p" "not_p" "q" "not_q" \n"7" "a \\"b\\"" 6 5 1 3 2 \n \n', {}),
@@ -226,7 +246,9 @@ GROUPED = [(g, own, 7 * k + g) for g in (1, 2) for k, own in enumerate(["1010", 
     ],
 )
 def test_other_spellings(read, content, options):
-    assert numbers(read(content, **options)) == SIX
+    assert (
+        numbers(read(content, "study.txt" if content[1] == " " else "study.csv", **options)) == SIX
+    )
 
 
 @pytest.mark.parametrize(
@@ -234,7 +256,8 @@ def test_other_spellings(read, content, options):
     [
         (lines("who,selected", CLICKS), {}, "clicks or trials"),
         (lines("id,card,pressed", CARD_ROWS), {}, "clicks or trials"),
-        (lines("id,card,pressed", CARD_ROWS), {"layout": "cards"}, "all four cards.*`chosen`"),
+        (lines("id,card,pressed", CARD_ROWS), {"layout": "cards"}, "'pressed' with `chosen`"),
+        (lines("id,card,pressed", CARD_ROWS), {"layout": "cards", "trial": "id"}, "all four cards"),
         (lines("who,card", CLICKS), {"layout": "cards"}, "which rows make up a trial"),
         (lines("id,card", [*CLICKS, CLICKS[0]]), {"layout": "cards"}, "line 13.*`trial`"),
         (lines("id,card,selected", CARD_ROWS[:-1]), {}, "line 22.*lacks some other card"),
@@ -263,6 +286,27 @@ def test_other_spellings(read, content, options):
         ),
         ("id,p,not_p,q,not_q,\n1,1,0,1,0,1\n2,1,0,0,0,1\n", {}, "'1' stands beyond"),
         ("p,not_p,q,not_q\n22,,15,6\n", {}, "p is '22'"),
+        ("id,p,not_p,q,not_q\n1,ja,nein,ja,nein\n2,ja,nein,,nein\n", {}, "line 2: p is 'ja'"),
+        ("id,p,not_p,q,not_q\n1,1,,1,\n2,1,99,,\n", {}, "line 3: not_p is '99'"),
+        ("condition,p,not_p,q,not_q\nx,17,,11,4\ny,17,2,,4\n", {}, "line 2: p is '17'"),
+        (lines("subject,chosen", [(k, [c]) for k, c in CLICKS] + [("s9", [])]), {}, "clicks or t"),
+        (lines("id,name,chosen", [(k, *own) for k, own in enumerate(CLICKS)]), {}, "clicks or t"),
+        ("pattern,subjects\n1010,20\n1000,15\n1001,3\n", {}, "if 'subjects'"),
+        ("g,pattern,k\nx,1010,7\nx,1000,4\ny,1001,9\nz,1001,12\n", {}, "if 'k'"),
+        (lines("exp,pattern,name,k", [(g, p, f"n{p}", k) for g, p, k in GROUPED]), {}, "if 'k'"),
+        ("chosen,k\np q,3\np,4\np not_q,-\n", {}, "if 'k'"),
+        ("pattern,freq\n1010,1\n1000,0\n", {}, "if 'freq'"),
+        ("id,n,p,not_p,q,not_q\n1,30,20,3,11,4,0\n2,32,22,2,6,13,1\n", {}, "'0' stands beyond"),
+        ("id,kind,card\n1,x,p\n1,y,q\n2,x,q\n2,y,p\n", {"layout": "cards"}, "'kind' changes"),
+        (
+            lines("id,card,selected", [(k, c, 2 - int(d)) for k, c, d in CARD_ROWS]),
+            {},
+            "is '2', but",
+        ),
+        ("p,not_p,q,not_q,p2,not_p2,q2,not_q2\n1,0,1,0,1,0,0,1\n", {}, "beside the plain cards"),
+        ("rule,chosen\nif E then 4,E4\nif E then not 4,E4\n", {"cards": FACES}, "each rule"),
+        ("condition,chosen\n#REF!,p q\n", {}, "line 2: condition is '#REF!'"),
+        ("id,chosen\nNA,p q\n2,p\n", {"keep_na": True}, "line 2: id is 'NA'"),
         ("id,selected\n1,1\n2,0\n", {}, "'1' is not a known card"),
         ("id,chosen\n1,p-q\n", {}, "'p-q' is not a known card"),
         ("chosen\n121\n", {"cards": dict(zip([1, 2, 12, 21], CARDS, strict=True))}, "several ways"),
@@ -290,6 +334,10 @@ def test_ordinary_trials_beside_whole_numbers_are_not_doubted(read):
     assert read(one_each).n.tolist() == [3]
     repeated = [(who, 20 + who, k, own) for who in (1, 2) for k, own in enumerate(ANSWERS[:3])]
     assert read(lines("subject,age,order,pattern", repeated)).people == 2
+    twice = [(who, k, 900 + 37 * who * k, ANSWERS[k]) for who in range(20) for k in (1, 2)]
+    assert read(lines("subject,kind,rt,pattern", twice)).people == 20
+    remarks = "chosen,remark\nE4,see if E has a 4\nE,see if there is no 4\n"
+    assert read(remarks, cards=FACES).people == 2
     assert read("subject,selected\n1,p\n2,q\n3,p\n4,p\n5,not_q\n").n.tolist() == [5]
 
 
@@ -406,6 +454,26 @@ def test_what_can_go_wrong_among_several_files(folder):
     (folder / "s4.xlsx").write_text("")
     with pytest.raises(igm.InputError, match="s4 is there twice"):
         igm.read_selections(folder, **TRIALS)
+
+
+def test_where_takes_every_spelling_of_a_value(read):
+    content = "done,block,chosen\nTrue,1,p q\nTRUE,1.0,p\nFalse,1,p\nTrue,2,q\n"
+    assert numbers(read(content, where={"done": True, "block": 1})) == [[2, 2, 0, 1, 0]]
+
+
+def test_a_wide_file_that_lacks_a_column_is_not_taken_for_unticked(tmp_path):
+    header = "a_p,a_not_p,a_q,a_not_q,b_p,b_not_p,b_q,b_not_q"
+    for name, own in (("1.csv", header), ("2.csv", header.replace("b_not_q", "b_nq"))):
+        (tmp_path / name).write_text(f"{own}\n1,,1,,1,,,1\n")
+    with pytest.raises(igm.InputError, match=r"2\.csv has no column 'b_not_q'"):
+        igm.read_selections(tmp_path)
+
+
+def test_a_batch_does_not_take_one_data_sets_gap_for_an_unticked_box(tmp_path):
+    content = "dataset,p,not_p,q,not_q\nx,1,0,1,0\nx,1,0,0,1\ny,1,1,NA,1\n"
+    (tmp_path / "long.csv").write_text(content)
+    igm.run_batch(tmp_path / "long.csv", tmp_path / "out", seed=1)
+    assert igm.collect_batch(tmp_path / "out")["status"].tolist() == ["ok", "bad"]
 
 
 def test_who_answered_across_files(tmp_path):

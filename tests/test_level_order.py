@@ -52,10 +52,11 @@ def test_groups_of_one_condition_keep_their_own_counts(name):
 
 
 def test_trials_are_grouped_in_that_order():
-    trials = pd.DataFrame({"chosen": ["p q", "p", "p not_q"], "lab": ["z", "y", "z"]})
+    trials = pd.DataFrame({"chosen": ["p q", "p", "p not_q"], "lab": ["y", "z", "z"]})
     trials["content"] = pd.Categorical(["abstract", "abstract", "deontic"], ORDER)
     data = igm.read_selections(trials, by=["content", "lab"])
-    assert data.labels == ("deontic / z", "abstract / z", "abstract / y")
+    assert data.labels == ("deontic / z", "abstract / y", "abstract / z")
+    assert data.levels("lab")[1] == ["y", "z"]
     assert data.counts.tolist() == [[1, 0, 0, 1], [1, 0, 1, 0], [1, 0, 0, 0]]
 
 

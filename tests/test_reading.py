@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import CARDS, PATTERNS, ROOT
 from hypothesis import given, settings
@@ -225,6 +226,14 @@ def test_data_frames():
     assert igm.read_selections(frame).labels == ("x", "y")
     lists = pd.DataFrame({"chosen": [["A", 7], [], ("K",)]})
     assert igm.read_selections(lists, cards=FACES).counts.tolist() == [[1, 1, 0, 1]]
+    arrow = pd.Series([["p", "q"], []], dtype=pd.ArrowDtype(pa.list_(pa.string())))
+    assert igm.read_selections(arrow.to_frame("chosen")).counts.tolist() == [[1, 0, 1, 0]]
+    indexed = (
+        frame.assign(lab="k", year=[1, 2])
+        .set_index("lab")
+        .set_index("year", drop=False, append=True)
+    )
+    assert list(igm.read_selections(indexed).columns) == ["lab", "year"]
     with pytest.raises(igm.InputError, match="duplicate columns for p"):
         igm.read_selections(frame.assign(**{"p.1": 3}))
 

@@ -84,3 +84,19 @@ def test_an_error_value_is_missing_and_leaves_a_column_numeric(saved):
 def test_an_empty_row_among_ticks_may_be_an_answer(saved):
     with pytest.raises(igm.InputError, match="row 3 is empty"):
         igm.read_selections(saved([CARDS, [1, None, 1], [], [1]]))
+
+
+def test_a_merged_count_is_not_counted_twice(book, saved):
+    saved([[*HEADER, "source"], [*X, "Table 1"], [None] * 6 + ["page 3"], [*Y, "Table 2"]])
+    for column in "ABCDEF":
+        book.active.merge_cells(f"{column}2:{column}3")
+    with pytest.raises(igm.InputError, match="row 3: p is merged with the row above"):
+        igm.read_selections(saved([]))
+
+
+def test_a_summary_is_not_chosen_over_a_wide_sheet(book, saved):
+    summary = book.create_sheet("Summary")
+    summary.append(HEADER)
+    summary.append(X)
+    with pytest.raises(igm.InputError, match="several sheets"):
+        igm.read_selections(saved([[f"{k}_{card}" for k in "ab" for card in CARDS], [1, 0] * 4]))

@@ -17,7 +17,7 @@ from igmstan.parameters import CARDS
 from igmstan.participants import Participants
 from igmstan.progress import announce
 from igmstan.reading.cells import parse_number
-from igmstan.reading.columns import Reading
+from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.conditions import read_conditions
 from igmstan.reading.names import PATTERNS
 from igmstan.reading.read import open_source, read_selections
@@ -108,7 +108,8 @@ def read_datasets(
         raise sheet.refusal(ids, blank, ". Name the data set on every row.")
     number, names = sheet.groups([ids])[0], np.array(sheet.texts(ids), dtype=object)
     by = None if how.by is None else [*how.by, ids]
-    how = replace(how, by=by, moderators=[*how.moderators, ids], within=ids)
+    marking = Columns(sheet, how).marking if how.grouped else None
+    how = replace(how, by=by, moderators=[*how.moderators, ids], within=ids, marking=marking)
     problems: dict[str, str] = {}
     parts = []
     for part in _readable_parts(sheet, how, number, names, problems):

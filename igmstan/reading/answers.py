@@ -10,9 +10,10 @@ from igmstan.errors import InputError, RowError
 from igmstan.formatting import count_of, listing
 from igmstan.parameters import CARDS, CARDS_IN_PATTERN
 from igmstan.reading.card_maps import Faces
+from igmstan.reading.cells import parse_number
 from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.lists import BITS, BLANK, answer_in, digits_in
-from igmstan.reading.marks import TICKS_NOTE, marking_of, refuse_gaps
+from igmstan.reading.marks import TICKS_NOTE, refuse_gaps
 from igmstan.reading.names import PATTERNS
 from igmstan.reading.people import who_answered
 from igmstan.reading.sheet import ITEM, Sheet
@@ -69,8 +70,8 @@ def read_answers(columns: Columns) -> Answers | CardCounts:
     if layout == "cards":
         return _from_card_rows(columns)
     used = columns.all(CARDS) if columns.form == "cards" else [columns.list_column]
-    sheet, pattern = (_from_cards if columns.form == "cards" else _from_list)(
-        columns.sheet, columns.reading, used
+    sheet, pattern = (
+        _from_cards(columns) if columns.form == "cards" else _from_list(columns, used[0])
     )
     times = np.ones(len(sheet))
     if layout == "frequencies":
@@ -120,11 +121,13 @@ def _refuse_empty_row(sheet: Sheet, reading: Reading, used: list[str]) -> None:
         )
 
 
-def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
-    _refuse_empty_row(sheet, reading, used)
-    texts = [] if reading.cards.faces else sheet.texts(used[0])
-    # Only beside a pattern of four digits is 10 one that has lost its zeros.
-    has_digits = any(len(digits_in(text)) == len(CARDS) for text in texts)
+def _from_list(columns: Columns, name: str) -> tuple[Sheet, Ints]:
+    sheet, reading = columns.sheet, columns.reading
+    _refuse_empty_row(sheet, reading, [name])
+    texts = [] if reading.cards.faces else sheet.texts(name)
+    # 10 may be a pattern that has lost its zeros, or just a code.
+    enough = 2 if name in columns.all(["pattern"]) else len(CARDS)
+    has_digits = any(len(digits_in(text)) >= enough for text in texts)
 
     def read(part: Sheet, faces: Faces) -> Ints:
         if faces and (absent := [card for card in CARDS if card not in faces.values()]):
@@ -134,23 +137,24 @@ def _from_list(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, 
             digits = has_digits and digits_in(text)
             return int(digits, 2) if digits else answer_in(text, faces)
 
-        return part.parse(used[0], answer, int)
+        return part.parse(name, answer, int)
 
     # A row with no answer, such as one of instructions, needs no map.
-    pattern, held = np.full(len(sheet), BLANK), ~sheet.holds(used[0], [""])
+    pattern, held = np.full(len(sheet), BLANK), ~sheet.holds(name, [""])
     if held.any():
         pattern[held] = reading.cards.read(sheet.take(held), read)
-    return _settle_blanks(sheet.noting(_DIGIT_ORDER, when=has_digits), reading, pattern, used)
+    return _settle_blanks(sheet.noting(_DIGIT_ORDER, when=has_digits), reading, pattern, [name])
 
 
-def _from_cards(sheet: Sheet, reading: Reading, used: list[str]) -> tuple[Sheet, Ints]:
-    if (marking := marking_of(sheet, used)).ticks:
+def _from_cards(columns: Columns) -> tuple[Sheet, Ints]:
+    sheet, reading, used = columns.sheet, columns.reading, columns.all(CARDS)
+    if (marking := columns.marking).ticks:
         _refuse_empty_row(sheet := sheet.noting(TICKS_NOTE), reading, used)
 
     def read(part: Sheet, faces: Faces) -> Ints:
         names = [*map(Columns(part, reading, faces).one, CARDS)]
         marks = np.array([marking.read(part, name) for name in names])
-        answered = marking.answered(marks).any(axis=0)
+        answered = np.asarray(marking.answered(marks).any(axis=0))
         for name, own in zip(names, marks, strict=True):
             refuse_gaps(part, name, own, answered)
         return np.where(answered, np.array([*BITS.values()]) @ (marks == 1), BLANK)
@@ -162,7 +166,9 @@ def _from_card_rows(columns: Columns) -> Answers:
     """A row for each of a trial's four cards, with a mark; or one for each card that was chosen."""
     reading = columns.reading
     card, mark = columns.card_and_mark or (columns.list_column, None)
-    sheet, bit = _from_list(columns.sheet, reading, [card])
+    if flaw := columns.sheet.flaws.get(card) or columns.sheet.flaws.get(mark or ""):
+        raise InputError(flaw)
+    sheet, bit = _from_list(columns, card)
     if (several := (np.bitwise_count(bit) > 1) | ((bit == 0) & bool(mark))).any():
         raise sheet.refusal(card, several, ", but in the layout 'cards' a row names one card.")
     trial, first, keys = _trials(sheet, reading)
@@ -178,14 +184,20 @@ def _from_card_rows(columns: Columns) -> Answers:
         )
         raise sheet.refusal(card, again, f"{problem} {advice}")
     if mark is None:
-        _refuse_doubtful_clicks(columns, size, len(keys) > 1 and reading.trial is None, advice)
+        if reading.trial is None:
+            _refuse_guessed_trials(sheet, card, trial, len(keys) > 1, advice)
+        if (size == len(CARDS)).mean() > 0.5 and len(sheet.names) > 2:
+            raise InputError(
+                f"In {sheet.name} most trials have a row for all four cards, so some column must "
+                f"say which were selected. Name it with `chosen`: {listing(sheet.names, 40)}."
+            )
         note = "Each row was read as a chosen card. A trial with no card needs a row with 'none'."
         pattern = np.bincount(trial, bit).astype(np.int64)[trial]
         sheet, used = sheet.noting(note), [card]
     else:
         if (short := size[trial] < len(CARDS)).any():
             raise sheet.refusal(card, short, f", and that trial lacks some other card. {advice}")
-        marking, used = marking_of(sheet, [mark]), [card, mark]
+        marking, used = columns.marking, [card, mark]
         marks = marking.read(sheet, mark)
         answered = np.bincount(trial, marking.answered(marks))[trial] > 0
         refuse_gaps(sheet, mark, marks, answered)
@@ -214,15 +226,22 @@ def _trials(sheet: Sheet, reading: Reading) -> tuple[Ints, Ints, list[str]]:
     return trial, first, list(dict.fromkeys([*(people.columns if people else ()), *keys]))
 
 
-def _refuse_doubtful_clicks(columns: Columns, size: Ints, guessed: bool, advice: str) -> None:
-    sheet = columns.sheet
-    if guessed and size.max() == 1 and len(size) > 1:
+def _refuse_guessed_trials(sheet: Sheet, card: str, trial: Ints, split: bool, advice: str) -> None:
+    """Clicks cannot show a wrong grouping by a missing card, as a row for each card does."""
+    trials = trial.max() + 1
+    if split and trials == len(sheet) > 1:
         raise InputError(f"In {sheet.name} every row would be a trial of its own. {advice}")
-    if (size == len(CARDS)).mean() > 0.5 and len(sheet.names) > 2:
-        raise InputError(
-            f"In {sheet.name} most trials have a row for all four cards, so some column must say "
-            f"which were selected. Name it with the option `chosen`: {listing(sheet.names, 40)}."
-        )
+    for name in sheet.names:
+        texts = sheet.texts(name)
+        # Times and places differ from click to click, and so does all that goes with the card.
+        if len(texts) > 2 and (2 * len(texts) > len(sheet) or any(map(parse_number, texts))):
+            continue
+        varies = len(sheet.groups([trial, name])[1]) > trials
+        if varies and len(sheet.groups([card, name])[1]) > len(sheet.texts(card)):
+            raise InputError(
+                f"In {sheet.name}, {name!r} changes within a trial. {advice} Give it even if they "
+                f"are these, or name {name!r} with `chosen` if it says which cards were selected."
+            )
 
 
 def _from_pattern_columns(columns: Columns) -> Answers:

@@ -56,9 +56,9 @@ class CardMaps:
     def refuse_negated_rules(self, sheet: Sheet, names: Sequence[str]) -> None:
         """One map cannot be right for both "if E then 4" and "if E then not 4"."""
         for name in names if self.faces and not self.by else ():
-            if len(rules := sheet.texts(name)) > min(_MOST_RULES, len(sheet) // 2):
+            if not re.search("rule|condition|item", name_key(name)):
                 continue
-            rules = [r for r in rules if "rule" in name_key(name) or re.search(r"(?i)\bif\b", r)]
+            rules = sheet.texts(name)[:_MOST_RULES]
             for face in self.faces:
                 mention = re.compile(rf"(\bno[tn]?[ -](?:an? )?|[¬~])?\b{re.escape(face)}\b")
                 kinds = {bool(found[1]): rule for rule in rules if (found := mention.search(rule))}

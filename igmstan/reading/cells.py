@@ -12,7 +12,8 @@ from igmstan.formatting import clean_text
 NOT_CALCULATED = "#NOT CALCULATED"
 _NO_VALUE = ("", "NA", "N/A", "NaN", "<NA>", "NULL", ".")
 BLANKS = frozenset([*_NO_VALUE, *map(str.lower, _NO_VALUE)])
-ERRORS = frozenset(["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", NOT_CALCULATED])
+_EXCEL_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!")
+ERRORS = frozenset([*_EXCEL_ERRORS, "#CALC!", NOT_CALCULATED])
 MISSING = BLANKS | ERRORS
 TICKS = frozenset("xX✓✔☑√")
 _WORDS = dict.fromkeys(["true", "t", "yes", "y", "on", "checked", "selected"], 1)

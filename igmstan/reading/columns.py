@@ -13,6 +13,7 @@ from igmstan.reading.card_maps import CardMaps, Faces
 from igmstan.reading.cells import MISSING, TICKS, yes_or_no
 from igmstan.reading.grids import SAMPLE_ROWS
 from igmstan.reading.lists import role_of
+from igmstan.reading.marks import Marking, marking_of
 from igmstan.reading.names import PATTERNS, Naming
 from igmstan.reading.sheet import Sheet
 
@@ -28,7 +29,8 @@ _ADVICE = {
 class Reading:
     """The checked options of `read_selections` that say what a sheet's columns mean.
 
-    `within` is a column that splits the sheet into a batch's data sets.
+    `within` is a column that splits the sheet into a batch's data sets. Their `marking` is that
+    of the whole sheet, since a few rows with no 0 would look like ticks and blanks.
     """
 
     cards: CardMaps
@@ -43,6 +45,7 @@ class Reading:
     keep_totals: bool
     keep_na: bool
     within: str | None = None
+    marking: Marking | None = None
 
     @property
     def grouped(self) -> bool:
@@ -76,7 +79,7 @@ class Columns:
         return [name for meaning in meanings for name in self._meant.get(meaning, [])]
 
     def one(self, meaning: str) -> str:
-        """The column with a meaning, which every file must have."""
+        """The column with a meaning."""
         found, name = self.all([meaning]), self.sheet.name
         if len(found) > 1:
             raise InputError(
@@ -89,11 +92,8 @@ class Columns:
                 f"{name} has no column for {meaning}; its columns are "
                 f"{listing(self.sheet.names, 40)}. {_ADVICE.get(meaning, advice)}."
             )
-        if found[0] in self.sheet.lacking:
-            raise InputError(
-                f"{self.sheet.lacking[found[0]]} has no column {found[0]!r}, as other files do. "
-                "Add it, or leave the file out if it holds no answers."
-            )
+        if found[0] in self.sheet.flaws and meaning != "condition":
+            raise InputError(self.sheet.flaws[found[0]])
         return found[0]
 
     @cached_property
@@ -122,6 +122,13 @@ class Columns:
     @property
     def label_column(self) -> str | None:
         return self.one("condition") if self.has("condition") else None
+
+    @cached_property
+    def marking(self) -> Marking:
+        if self.reading.marking:
+            return self.reading.marking
+        long = self.form == "list" and self.card_and_mark
+        return marking_of(self.sheet, [long[1]] if long else self.all(CARDS))
 
     def marks(self, name: str) -> Bools:
         """The rows in which a column says no more than that a card was or was not selected."""
@@ -152,7 +159,9 @@ class Columns:
         listed = mostly(sample.single_cards, named, 3)
         marks = mostly(sample.marks, [name for name in named if name not in listed], 2)
         if named and not listed and not marks:
-            return None
+            # Beside a column of cards, two other words can only be marks that we do not know.
+            beside = mostly(sample.single_cards, self.all(["card"]), 4)
+            return (beside[0], named[0]) if beside and len(self.sheet.texts(named[0])) < 3 else None
         marks = marks or mostly(sample.marks, self.sheet.with_names(_MARK_NAMES), 2)
         others = [name for name in self.sheet.names if name not in marks]
         cards = marks and (listed or self.all(["card"]) or mostly(sample.single_cards, others, 4))

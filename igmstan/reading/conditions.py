@@ -10,7 +10,7 @@ from igmstan.errors import InputError
 from igmstan.formatting import count_of, listing
 from igmstan.participants import Participants
 from igmstan.reading.answers import Answers, CardCounts, read_answers
-from igmstan.reading.cells import MISSING
+from igmstan.reading.cells import ERRORS, MISSING
 from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.grids import ROW_NAMES
 from igmstan.reading.names import name_key
@@ -38,7 +38,11 @@ def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
         checked_counts(numbers[:, 1:5], numbers[:, 0], sheet.name_row)
         if not reading.keep_totals:
             _refuse_totals(sheet, reading, numbers, _present(label, *others))
-    naming = _present(label, ITEM if sheet.stacked else None)
+    # The columns of a wide table may also be one trial's first, second and third card.
+    apart = sheet.stacked and (reading.trial is None or ITEM in reading.trial)
+    naming = _present(label, ITEM if apart else None)
+    if label and (failed := sheet.holds(label, ERRORS)).any():
+        raise sheet.refusal(label, failed, f", a missing value. {_FILL_IN}")
     if (by := _grouping(sheet, reading, naming)) is not None:
         group, first = _conditions(sheet, by)
         numbers, naming = answers.added_up(group), by
@@ -72,7 +76,8 @@ def _participants(
     answers: Answers | CardCounts, reading: Reading, group: Ints, varying: list[str]
 ) -> tuple[Participants | None, list[str]]:
     """Who answered, and notes on that and on the `varying` columns that remain unused."""
-    sheet, participants, notes, used = answers.sheet, None, [], [answers.sheet.file_column]
+    sheet, participants, notes = answers.sheet, None, list[str]()
+    used = [sheet.file_column]
     if isinstance(answers, CardCounts):
         notes += map(_counts_note, with_a_persons_name(sheet.names)[:1])
     elif people := who_answered(sheet, reading):
@@ -156,7 +161,12 @@ def _constant_columns(
             varying.append(name)
             if name == label:  # so that the new labels are not taken for it
                 kept[name] = pd.Series(np.nan, range(len(first)))
-    return pd.DataFrame(kept, index=range(len(first))), varying
+    table = pd.DataFrame(kept, index=range(len(first)))
+    if (np.diff(first) < 0).any():  # a Categorical has moved the rows, and other levels must stay
+        for name in table.select_dtypes(["object", "string"]).columns:
+            levels = table[name].iloc[np.argsort(first)].dropna().unique()
+            table[name] = pd.Categorical(table[name], levels)
+    return table, varying
 
 
 def _label_notes(conditions: Sheet, reading: Reading, label: str | None) -> list[str]:

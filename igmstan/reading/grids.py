@@ -1,7 +1,8 @@
 """A file's cells as they stand, and where the table starts among them."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ class Grid:
         lines: each row's line or row number, from 1.
         decimal: the decimal mark, if the format settles it.
         hidden: whether Excel hides the worksheet.
+        merged: for each column, the last row that took its text from a cell merged over it.
     """
 
     path: Path
@@ -41,6 +43,7 @@ class Grid:
     decimal: str | None = "."
     notes: tuple[str, ...] = ()
     hidden: bool = False
+    merged: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -91,22 +94,25 @@ def _widths(grid: Grid) -> Ints:
 
 
 def _names_answers(rows: np.ndarray, number: int, naming: Naming) -> bool:
-    meanings = naming.meanings(rows[number].tolist())
+    meanings = naming.meanings(names := rows[number].tolist())
     for place, meaning in enumerate(meanings):
         # A word that its column repeats is a value, and not the column's name.
         if meaning in ("chosen", "pattern", "card") and (
             (rows[:, place] == rows[number, place]).sum() == 1
         ):
             return True
-    cards = [place for place, meaning in enumerate(meanings) if meaning in CARDS]
+    cards = [at for at, name in enumerate(names) if meanings[at] in CARDS or naming.card_in(name)]
     # A trial may show the four faces too, but no numbers or ticks stand under them.
     below = {*rows[number + 1 : number + 4, cards].ravel()} - MISSING
     counted = all(t in TICKS or yes_or_no(t) is not None or parse_number(t) for t in below)
-    return bool(len(cards) >= 4 and below and counted) or len({*meanings} & {*PATTERNS}) > 8
+    return (
+        bool(len({names[at] for at in cards}) >= 4 and below and counted)
+        or len({*meanings} & {*PATTERNS}) > 8
+    )
 
 
-def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, Ints]]:
-    """The rows below the header, and the codes of their columns by name."""
+def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, int]]:
+    """The rows below the header, and the place of each of their columns by name."""
     if not grid.codes[:_HEADER_SEARCH_ROWS].any():
         raise InputError(f"{grid.name} is empty, or its first {_HEADER_SEARCH_ROWS} rows are.")
     header, recognised = find_header(grid, naming)
@@ -124,12 +130,12 @@ def table_in(grid: Grid, naming: Naming) -> tuple[Grid, dict[str, Ints]]:
         raise InputError(
             f"{grid.name}, {unit} {lines[row]}: {grid.texts[beyond[row, column]][:60]!r} stands "
             f"beyond the last column of the header ({place}). Name every column, quote labels that "
-            "hold the separator, and move remarks out of the table. R's row names need the "
-            "header as the first line. If the separator was misjudged, give `delimiter`."
+            "hold the separator, and move remarks out of the table. From R, use write.csv. If "
+            "the separator was misjudged, give the option `delimiter`."
         )
     refuse_duplicate_names(grid.name, [*filter(None, names)])
     columns = {
-        name or f"column {at + 1}": codes[:, at]
+        name or f"column {at + 1}": at
         for at, name in enumerate(names)
         if name or codes[:, at].any()
     }

@@ -8,28 +8,27 @@ from igmstan.errors import InputError
 from igmstan.formatting import listing
 from igmstan.parameters import CARDS
 from igmstan.reading.answers import TRIAL_NAMES
-from igmstan.reading.cells import BLANKS, MISSING, parse_number
+from igmstan.reading.cells import MISSING, CellError, parse_number
 from igmstan.reading.columns import Columns
 from igmstan.reading.grids import SAMPLE_ROWS
-from igmstan.reading.marks import marking_of
-from igmstan.reading.names import PATTERNS
-from igmstan.reading.people import ROW_OR_PERSON, participant_columns, with_a_persons_name
+from igmstan.reading.lists import answer_in
+from igmstan.reading.names import PATTERNS, name_key
+from igmstan.reading.people import participant_columns, with_a_persons_name
 from igmstan.reading.sheet import Sheet
 
 LAYOUTS = ("counts", "trials", "patterns", "frequencies", "cards")
 # How far 16 rounded percentages can sum from 100, in practice.
 _ROUNDING = 3
 # So many people hardly ever all give different answers.
-_BEYOND_CHANCE = 8
+_BEYOND_CHANCE = 5
 
 
 def detect_layout(columns: Columns) -> str:
     """One of LAYOUTS."""
     sheet, reading = columns.sheet, columns.reading
     if columns.form == "patterns":
-        totals = np.nansum(
-            [*map(sheet.take(slice(SAMPLE_ROWS)).numbers, columns.all(PATTERNS))], axis=0
-        )
+        sample = sheet.take(slice(SAMPLE_ROWS))
+        totals = np.nansum([*map(sample.numbers, columns.all(PATTERNS))], axis=0)
         if not columns.has("n") and (np.abs(totals - 100) <= _ROUNDING).all():
             raise InputError(
                 f"In {sheet.name} every row's patterns add up to about 100, as percentages do. "
@@ -53,7 +52,7 @@ def detect_layout(columns: Columns) -> str:
     cards = columns.all(CARDS) if reading.cards.by else [*map(columns.one, CARDS)]
     marks = all(columns.marks(name).all() for name in cards)
     if not columns.has("n") and not reading.n_column:
-        readable = marks or marking_of(sheet, cards).ticks
+        readable = marks or columns.marking.ticks
         return _trials(columns, cards) if readable else "trials"
     if marks and (sheet.numbers(columns.one("n")) > (1 if len(sheet) > 3 else 4)).any():
         raise InputError(
@@ -66,14 +65,22 @@ def detect_layout(columns: Columns) -> str:
 
 
 def _refuse_clicks(columns: Columns) -> None:
-    sheet, name = columns.sheet, columns.list_column
-    single = columns.single_cards(name)
-    if not single.any() or not (single | sheet.holds(name, [*BLANKS, "none", "None"])).all():
+    sheet, name, reading = columns.sheet, columns.list_column, columns.reading
+
+    def cards_in(text: str) -> int:
+        try:
+            return max(answer_in(text, reading.cards.faces), 0).bit_count()
+        except CellError:
+            return len(CARDS)  # reading will report the cell
+
+    if any(cards_in(text) > 1 for text in sheet.texts(name)):
         return
-    sheet = sheet.take(single)
-    who = participant_columns(sheet, columns.reading, trials=True)
+    sheet = sheet.take(sheet.parse(name, cards_in, bool))
+    # An `id` with no repeats may number the clicks, so it settles the doubt only in a few rows.
+    who = participant_columns(sheet, reading, trials=len(sheet) < _BEYOND_CHANCE - 1)
     who = who or [*filter(None, [sheet.file_column])]
-    if sheet.stacked or (len(sheet.groups(who)[1]) < len(sheet) and (who or len(sheet) > 3)):
+    doubt = len(sheet.groups(who)[1]) < len(sheet) if who and len(sheet) else len(sheet) > 3
+    if doubt or (sheet.stacked and len(sheet) > 1):
         raise InputError(
             f"In {sheet.name} each row of {name!r} names a single card, so rows may be clicks or "
             "trials. Give the option `layout`: 'cards' if a trial's rows together are its answer, "
@@ -86,8 +93,8 @@ def _trials(columns: Columns, answers: list[str]) -> str:
     """The layout is trials, unless a column may say how many people gave each row's answer."""
     sheet = columns.sheet
     if columns.has("n") or columns.has("frequency"):
-        counted = [name for name in [columns.frequency_column] if (sheet.numbers(name) > 1).any()]
-        naming = ""
+        not_one = np.abs(sheet.numbers(columns.frequency_column) - 1) > 0
+        counted, naming = [columns.frequency_column] if not_one.any() else [], ""
     else:
         counted = _possible_frequencies(sheet.take(slice(SAMPLE_ROWS)), columns, answers)
         naming = " (name it with `n_column`)"
@@ -103,40 +110,48 @@ def _trials(columns: Columns, answers: list[str]) -> str:
 def _possible_frequencies(sheet: Sheet, columns: Columns, answers: list[str]) -> list[str]:
     """The columns of numbers beside answers that each stand just once in their group."""
     who = participant_columns(sheet, columns.reading, trials=len(sheet) < _BEYOND_CHANCE)
-    ids = [*with_a_persons_name(sheet.names), *sheet.with_names([*ROW_OR_PERSON, *TRIAL_NAMES])]
+    who = [name for name in who if name_key(name) != "subjects"]
+    who = who or [*filter(None, [sheet.file_column])]
+    if who and 3 * len(sheet.groups(who)[1]) > len(sheet):
+        return []  # a person's two answers often differ
+    ids = [*with_a_persons_name(sheet.names), *sheet.with_names(["id", *TRIAL_NAMES])]
+    answer = sheet.groups(answers)[0]
     others = [name for name in sheet.names if name not in (*answers, *who)]
     numeric = [name for name in others if name not in ids and _holds_amounts(sheet, name)]
+    # A column that only names the answer makes no groups.
+    others = [name for name in others if len(sheet.groups([answer, name])[1]) > answer.max() + 1]
     others.sort(key=lambda name: (name in numeric, len(sheet.texts(name))))
-    answer, found = sheet.groups(answers)[0], []
+    found = []
     for name in numeric:
         group = _groups_without_repeats(sheet, answer, who, [n for n in others if n != name])
         if group is not None:
-            numbers = pd.Series(sheet.parse(name, _amount)).groupby(group)
-            # An age is constant in its group, and a row's number counts up.
-            if not any((numbers.diff().dropna() == step).all() for step in (0, 1)):
+            numbers = pd.Series(sheet.parse(name, _amount)).fillna(0)
+            steps = numbers.groupby(group).diff().dropna()
+            # An age is constant in its group, and a row's number counts up from the start.
+            if steps.any() and not (numbers.min() <= 1 and (steps == 1).all()):
                 found.append(name)
     return found
 
 
 def _amount(text: str) -> float | None:
-    return parse_number(text.rstrip("% "))
+    return 0 if text in ("-", "–") else parse_number(text.rstrip("% "))
 
 
 def _holds_amounts(sheet: Sheet, name: str) -> bool:
     """Counts, or the percentages or proportions that some tables give in their place."""
     amounts = {_amount(text) for text in sheet.texts(name) if text not in MISSING}
-    return all(own is not None and own >= 0 for own in amounts) and not amounts <= {0, 1}
+    return all(own is not None and 0 <= own < np.inf for own in amounts) and not amounts <= {0, 1}
 
 
 def _groups_without_repeats(
     sheet: Sheet, answer: Ints, who: list[str], others: list[str]
 ) -> Ints | None:
-    """Split the rows by one column after another, while groups keep two rows on average."""
-    group = sheet.groups(who)[0]
+    """Split the rows by one column after another. Enough splitting would part any repeats."""
+    group, most = sheet.groups(who)[0], len(sheet) * 3 / 4
     for key in [group, *map(sheet.codes, others)]:
         finer, first = sheet.groups([group, key])
-        if 2 * len(first) <= len(sheet):
-            group = finer
-            if len(sheet.groups([group, answer])[1]) == len(sheet):
-                return group
+        if len(first) <= most:
+            if len(sheet.groups([finer, answer])[1]) == len(sheet):
+                return finer
+            group, most = finer, most if key is group else len(sheet) / 2
     return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from igmstan.arrays import Bools, Floats
-from igmstan.reading.cells import BLANKS, ERRORS, CellError, parse_number, yes_or_no
+from igmstan.reading.cells import BLANKS, ERRORS, TICKS, CellError, parse_number, yes_or_no
 from igmstan.reading.sheet import ITEM, Sheet
 
 TICKS_NOTE = "The cards hold only ticks and blanks, so a blank was read as not selected."
@@ -44,27 +44,29 @@ class Marking:
 
 
 def marking_of(sheet: Sheet, names: list[str]) -> Marking:
-    """A tick is a word for yes, or any one text for each card, such as x or the card's face."""
+    """A tick is a word for yes, a sign such as x, or the card's own face."""
     texts = {text for name in names for text in sheet.texts(name)}
     filled, blanks = texts - BLANKS, texts & BLANKS
-    says_no = any(yes_or_no(text) == 0 or text[0] in "-?" for text in filled)
-    if not blanks or says_no or filled & ERRORS:
+    if not blanks or filled & ERRORS or any(yes_or_no(text) == 0 for text in filled):
         return Marking(None)
-    ticks = all(map(yes_or_no, filled)) or _one_text_each(sheet, names)
+    ticks = all(text in TICKS or yes_or_no(text) for text in filled) or _own_faces(sheet, names)
     return Marking(min(blanks, key=len) if ticks else None)
 
 
-def _one_text_each(sheet: Sheet, names: list[str]) -> bool:
+def _own_faces(sheet: Sheet, names: list[str]) -> bool:
+    """Whether in each item every card has one text, which no other card has."""
     items = [ITEM] if sheet.stacked else []
-    for name in names:
-        kinds = sheet.cells[[*items, name]].iloc[sheet.groups([*items, name])[1]].to_numpy()
-        ticks = {(*item, text.casefold()) for *item, text in kinds if text not in BLANKS}
-        if len(ticks) > len({tick[:-1] for tick in ticks}):
-            return False
-    # One row of counts with a gap would look the same, and so would codes such as 1 and 2.
-    held = np.array([~sheet.holds(name, BLANKS) for name in names])
-    partly_blank = len(names) == 1 or (held.any(axis=0) & ~held.all(axis=0)).any()
-    return bool(partly_blank and held.any(axis=0).sum() > 1)
+    faces = [
+        (tuple(item), name, text)
+        for name in names
+        for *item, text in sheet.take(sheet.groups([*items, name])[1]).cells[[*items, name]].values
+        if text not in BLANKS
+    ]
+    cards, texts = ({(face[0], face[part]) for face in faces} for part in (1, 2))
+    # Numbers alone may be counts with a gap, unless they number the cards.
+    in_order = all(text == str(names.index(name) + 1) for _, name, text in faces)
+    worded = any(text[0].isalpha() for _, _, text in faces)
+    return len(faces) == len(cards) == len(texts) > 2 and (worded or in_order)
 
 
 def refuse_gaps(sheet: Sheet, name: str, marks: Floats, answered: Bools) -> None:

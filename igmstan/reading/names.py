@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from igmstan.formatting import clean_text
+from igmstan.parameters import CARDS
 
+_LONGEST_NAME = 500
 PATTERNS = tuple(f"{number:04b}" for number in range(16))
 CARD_NAMES = {
     **dict.fromkeys(["p", "ta"], "p"),
@@ -26,6 +28,7 @@ _USUAL = {
     **dict.fromkeys(["pattern", "patterns", "answerpattern", "responsepattern"], "pattern"),
     **dict.fromkeys(["card", "face", "cardtype", "cardname"], "card"),
 }
+_JOINT = re.compile(r" - | ?[\[(]|_+|[\s.:-]|(?<=[a-zA-Z])(?=\d)|(?<=[a-z\d])(?=[A-Z])")
 _PATTERN = re.compile(r"[xX]?'?([01]{1,4})(?:\.0)?|.*([01]{4})\D*")
 
 
@@ -34,6 +37,13 @@ def name_key(name: str) -> str:
     """A name without its case, spacing and punctuation, and with "not" for ¬, ~ and !."""
     text = unicodedata.normalize("NFKC", clean_text(name)).casefold()
     return re.sub(r"[\s_.\-\u2010-\u2015\u2212]", "", re.sub(r"^[¬~∼!\-\u2212]", "not", text))  # noqa: RUF001
+
+
+def halves(name: str) -> list[tuple[str, str]]:
+    """Every way to read a name as an item and a part, with the longest parts first."""
+    cuts = [(name[: j.start()], name[j.end() :].rstrip("])")) for j in _JOINT.finditer(name)]
+    found = [(item, part) for item, part in [*cuts, *(cut[::-1] for cut in cuts)] if item and part]
+    return sorted(found, key=lambda half: -len(half[1]))
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,12 @@ class Naming:
             return meaning
         pattern = _PATTERN.fullmatch(name)
         return (pattern[1] or pattern[2]).zfill(4) if pattern else None
+
+    def card_in(self, name: str) -> tuple[str, str] | None:
+        """The item and the card in a name such as beer_not_p."""
+        if len(name) > _LONGEST_NAME:
+            return None
+        return next((half for half in halves(name) if self.meaning(half[1]) in CARDS), None)
 
     def meanings(self, names: Sequence[str]) -> list[str | None]:
         """Of a header's columns. A usual name gives way to the one that the user gave."""

@@ -77,7 +77,11 @@ def who_answered(sheet: Sheet, reading: Reading) -> People | None:
     if not who:
         return None
     for name in who:
-        if (missing := sheet.holds(name, [""] if reading.keep_na else MISSING)).any():
+        if (
+            missing := sheet.holds(
+                name, [""] if reading.keep_na and reading.participant else MISSING
+            )
+        ).any():
             advice = (
                 f". Say who answered on every row, or give the option `participant`. {_IF_NONE}"
             )

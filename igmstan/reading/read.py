@@ -96,20 +96,20 @@ def open_source(source: Source, **options: Any) -> tuple[Sheet, Reading]:
 
     def names(option: str) -> Any:
         value = given[option]
-        return value if value is None or value is False else column_names(value)
+        plain = value is None or (value is False and option == "participant")
+        return value if plain else column_names(value)
 
     reading = Reading(
         card_maps(given["cards"], names("cards_by") or ()),
         names("chosen") or (),
-        **{name: names(name) for name in ("by", "moderators", "participant", "trial")},
+        moderators=names("moderators") or (),
+        **{name: names(name) for name in ("by", "participant", "trial")},
         **{name: given[name] for name in ("n_column", "layout", "blank", "keep_totals", "keep_na")},
     )
     for_files = {name: given[name] for name in ("sheet", "decimal", "delimiter", "encoding")}
-    sheet = _sheet_of(source, reading.naming(), for_files)
-    whole = name_whole_answers(sheet, reading)
-    # Whole answers have taken their names from the faces.
-    reading = reading if whole is sheet else replace(reading, cards=card_maps(None, ()))
-    sheet = stack_items(whole, reading)
+    sheet = stack_items(_sheet_of(source, reading.naming(), for_files), reading)
+    if (whole := name_whole_answers(sheet, reading)) is not sheet:
+        sheet, reading = whole, replace(reading, cards=card_maps(None, ()))  # the faces are used up
     if given["where"]:
         sheet = rows_where(sheet, given["where"])
     reading = replace(reading, layout=reading.layout or detect_layout(Columns(sheet, reading)))

@@ -30,7 +30,7 @@ class Sheet:
         decimal: the decimal mark, if it is known.
         originals: a DataFrame's own columns, whose types are kept.
         file_column: for several files, the column with their names.
-        lacking: for a column that some of them lack, the first of those.
+        flaws: why a column cannot give answers or counts, though it may give labels.
         empty_row: the place of the first row that was dropped since it held nothing.
         stacked: whether a row of the source became a row for each `ITEM`.
     """
@@ -42,7 +42,7 @@ class Sheet:
     notes: tuple[str, ...] = ()
     originals: Mapping[str, pd.Series] = field(default_factory=dict)
     file_column: str | None = None
-    lacking: Mapping[str, str] = field(default_factory=dict)
+    flaws: Mapping[str, str] = field(default_factory=dict)
     empty_row: str | None = None
     stacked: bool = False
 

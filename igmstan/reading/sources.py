@@ -14,7 +14,7 @@ import pandas as pd
 from igmstan.errors import InputError
 from igmstan.formatting import clean_text, count_of, listing
 from igmstan.options import check_choice
-from igmstan.reading.cells import as_texts
+from igmstan.reading.cells import ERRORS, as_texts
 from igmstan.reading.grids import (
     MAX_FILE_BYTES,
     Grid,
@@ -104,15 +104,14 @@ def sheet_from_files(
     merged, texts = pd.factorize(np.concatenate([grid.texts for grid in grids]))
     kind = pd.CategoricalDtype(pd.Index(texts, dtype=object))
     starts = np.cumsum([0, *(len(grid.texts) for grid in grids)])[file]
-    cells, lacking = {}, dict[str, str]()
+    cells, flaws = {}, dict[str, str]()
     for own in names:
-        parts = [
-            table[own] if own in table else [0] * size
-            for table, size in zip(tables, sizes, strict=True)
-        ]
+        parts = []
+        for grid, table in zip(grids, tables, strict=True):
+            parts.append(grid.codes[:, table[own]] if own in table else [0] * len(grid.lines))
+            if flaw := _flaw(grid, own, table.get(own)):
+                flaws.setdefault(own, flaw)
         cells[own] = pd.Categorical.from_codes(merged[starts + np.concatenate(parts)], dtype=kind)
-        if without := [g.name for g, table in zip(grids, tables, strict=True) if own not in table]:
-            lacking[own] = without[0]
     places = [f"{grid.name}, {grid.unit}" for grid in grids]
     decimals = {options.decimal or grid.decimal for grid in grids}
     sheet = Sheet(
@@ -121,7 +120,7 @@ def sheet_from_files(
         lambda row: f"{places[file[row]]} {lines[row]}",
         decimals.pop() if len(decimals) == 1 else None,
         _notes_of(grids),
-        lacking=lacking,
+        flaws=flaws,
     )
     if (empty := (sheet.cells == "").all(axis=1).to_numpy()).any():
         sheet = replace(sheet.take(~empty), empty_row=sheet.name_row(int(empty.argmax())))
@@ -132,6 +131,20 @@ def sheet_from_files(
         with_files = sheet.cells.assign(**{column: labels[file[sheet.cells.index]]})
         sheet = replace(sheet, cells=with_files, file_column=column)
     return _without_qualtrics_headers(sheet)
+
+
+def _flaw(grid: Grid, name: str, place: int | None) -> str | None:
+    if place is None:
+        return (
+            f"{grid.name} has no column {name!r}, as other files do. Add it, or leave the file out "
+            "if it holds no answers."
+        )
+    if grid.merged.get(place, 0) >= grid.lines[0]:
+        return (
+            f"{grid.name}, row {grid.merged[place]}: {name} is merged with the row above, and "
+            "would be counted twice. Give each row its own value, or join the rows."
+        )
+    return None
 
 
 def _notes_of(grids: Sequence[Grid]) -> tuple[str, ...]:
@@ -190,7 +203,8 @@ def _content(path: Path) -> bytes:
 def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
     """A named or text index is read as columns, or as the conditions' labels."""
     if any(frame.index.names):
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+        new = [at for at, name in enumerate(frame.index.names) if name not in frame.columns]
+        frame = frame.reset_index(new).reset_index(drop=True)
     elif frame.index.inferred_type == "string" and "condition" not in frame.columns:
         frame = frame.rename_axis("condition").reset_index()
     if frame.empty:
@@ -198,7 +212,7 @@ def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
     refuse_duplicate_names("The table", [*map(clean_text, frame.columns)])
     originals = {clean_text(name): values for name, values in frame.items()}
     cells = {
-        name: as_texts(values.map(_as_json) if values.dtype == object else values)
+        name: as_texts(values.astype(object).map(_as_json) if values.dtype.kind == "O" else values)
         for name, values in originals.items()
     }
     index = frame.index
@@ -241,14 +255,22 @@ def rows_where(sheet: Sheet, where: Mapping[str, object]) -> Sheet:
     kept = np.ones(len(sheet), dtype=bool)
     for name, wanted in where.items():
         column = sheet.named(clean_text(name))
-        texts, found = sheet.texts(column), []
-        for value in map(
-            clean_text, wanted if isinstance(wanted, list | tuple | set) else [wanted]
-        ):
-            if not (alike := [text for text in texts if text.casefold() == value.casefold()]):
-                raise InputError(f"No row has {value!r} as {column}; it holds {listing(texts)}.")
-            found += [value] if value in alike else alike
+        if sheet.file_column and column in sheet.flaws:
+            raise InputError(sheet.flaws[column])
+        if (failed := sheet.holds(column, ERRORS)).any():
+            raise sheet.refusal(column, failed, ", so `where` cannot decide. Correct the cell.")
+        values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+        held, found = sheet.texts(column), []
+        for value in map(clean_text, values):
+            if not (alike := [text for text in held if _plain(text) == _plain(value)]):
+                raise InputError(f"No row has {value!r} as {column}; it holds {listing(held)}.")
+            found += alike
         kept &= sheet.holds(column, found)
     if not kept.any():
         raise InputError(f"No row of {sheet.name} has all the values in `where`.")
     return sheet.take(kept).noting(f"`where` kept {kept.sum():,} of {count_of(len(sheet), 'row')}.")
+
+
+def _plain(text: str) -> str:
+    """Programs write one value as True or TRUE, and as 1 or 1.0."""
+    return text.casefold().removesuffix(".0")

@@ -20,7 +20,9 @@ _ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949
 _ENCODINGS += ["mac-roman"]
 _SAMPLE = 4000
 _ROWS_AT_ONCE = 1000
-_BRACKETED = re.compile(r"\[[^][\r\n]*\]|\{[^{}\r\n]*\}")
+_ENCLOSED = re.compile(
+    r'(?<![^,;|\s])"(?:[^"\r\n]|"")*+"(?![^,;|\s])|\[[^][\r\n]*\]|\{[^{}\r\n]*\}'
+)
 
 
 def text_grid(
@@ -29,7 +31,7 @@ def text_grid(
     """`known` keeps the delimiter of each first line, which a folder's files usually share."""
     text, notes = _decoded(path, content, encoding)
     opening = re.split("[\r\n]", text[:_SAMPLE], maxsplit=1)[0]
-    delimiter = delimiter or known.get(opening) or _delimiter(path, text, opening)
+    delimiter = delimiter or known.get(opening) or _delimiter(path, text)
     if delimiter in opening:
         known[opening] = delimiter
     csv.field_size_limit(MAX_FILE_BYTES)  # experiment software logs whole pages in one cell
@@ -55,7 +57,7 @@ def text_grid(
         raise InputError(
             f"{path}, line {starts[-1]}: the quotation marks of the cell "
             f"{_badly_quoted(line, delimiter)[:60]} do not pair up. Close or remove them; a mark "
-            "inside a quoted cell is written twice."
+            "inside a quoted cell is written twice (in R, qmethod='double')."
         ) from error
     lengths = np.array(sizes)
     check_size(path, len(lengths) * lengths.max())
@@ -63,11 +65,13 @@ def text_grid(
     codes[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(parts)
     decimal = "." if delimiter == "," else None
     grid = Grid(path, None, codes, np.array(texts, object), np.array(starts[:-1]), decimal, notes)
-    if _has_row_names(grid, lengths, quoted=text.startswith('"')):
+    if _has_row_names(grid, lengths, delimiter, quoted=text.startswith('"')):
         codes[0] = np.roll(codes[0], 1)
         note = "The header is one cell short, so each row's first cell was read as R's row name."
-        return replace(grid, notes=(*notes, note))
-    return grid
+        grid = replace(grid, notes=(*notes, note))
+    # In a file of one column, an empty line may be an answer.
+    written = (lengths > 0) | (lengths.max() == 1)
+    return grid if written.all() else replace(grid, codes=codes[written], lines=grid.lines[written])
 
 
 def _badly_quoted(line: str, delimiter: str) -> str:
@@ -102,20 +106,21 @@ def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tup
     return unicodedata.normalize("NFC", text), (note,) * guessed
 
 
-def _delimiter(path: Path, text: str, opening: str) -> str:
+def _delimiter(path: Path, text: str) -> str:
     import clevercsv
 
-    # The commas and quotation marks in a list of cards say nothing about the file's dialect.
-    sample = _BRACKETED.sub("list", text[: 5 * _SAMPLE])[:_SAMPLE]
-    # R separates by spaces, but then in its header too.
-    candidates = [*",;\t|", *" " * (" " in opening.strip())]
+    # What stands inside a list of cards or a quoted cell says nothing about the file's dialect.
+    sample = _ENCLOSED.sub("cell", text[: 5 * _SAMPLE])[:_SAMPLE]
+    # Of the programs that separate by spaces, only R is likely to call its file CSV.
+    spaces = text.startswith('"') or path.suffix.lower() not in (".csv", ".tsv")
+    candidates = list(",;\t| " if spaces else ",;\t|")
     dialect = clevercsv.Detector().detect(sample, delimiters=candidates)
     if dialect is None:
         raise InputError(f"Cannot tell what separates the cells of {path}. Give `delimiter`.")
     return str(dialect.delimiter or "\x1f")  # a file of one column has none
 
 
-def _has_row_names(grid: Grid, lengths: Ints, quoted: bool) -> bool:
+def _has_row_names(grid: Grid, lengths: Ints, delimiter: str, quoted: bool) -> bool:
     """R's write.table starts each row with a name, and gives that column no place in the header."""
     held = grid.codes[:SAMPLE_ROWS] > 0
     rows = np.flatnonzero(held[1:].any(axis=1)) + 1
@@ -125,6 +130,6 @@ def _has_row_names(grid: Grid, lengths: Ints, quoted: bool) -> bool:
     if not held[:, np.flatnonzero(held[0])[-1] + 1].any():
         return False
     names: list[str] = grid.texts[grid.codes[rows, 0]].tolist()
-    if quoted:
+    if quoted or delimiter == " ":
         return len(set(names)) == len(names)
-    return names == [*map(str, range(1, len(names) + 1))]
+    return delimiter == "\t" and names == [*map(str, range(1, len(names) + 1))]

@@ -1,6 +1,5 @@
 """Headers that hold more than a name: a block of columns for each item, or whole answers."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,12 +13,11 @@ from igmstan.reading.cells import CellError, as_texts
 from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.grids import check_size
 from igmstan.reading.lists import answer_in
-from igmstan.reading.names import PATTERNS, name_key
+from igmstan.reading.names import PATTERNS, halves, name_key
 from igmstan.reading.sheet import ITEM, Sheet
 
 # For each item, the column that holds each part of it.
 Blocks = dict[str, dict[str, str]]
-_JOINT = re.compile(r" - | ?[\[(]|[\s_.:-]|(?<=[a-zA-Z])(?=\d)|(?<=[a-z\d])(?=[A-Z])")
 
 
 def stack_items(sheet: Sheet, reading: Reading) -> Sheet:
@@ -27,7 +25,7 @@ def stack_items(sheet: Sheet, reading: Reading) -> Sheet:
     blocks = _blocks(Columns(sheet, reading))
     if len(blocks) < 2:
         renamed = {name: part for block in blocks.values() for part, name in block.items()}
-        return replace(sheet, cells=sheet.cells.rename(columns=renamed))
+        return _renamed(sheet, renamed)
     if sheet.with_names([ITEM]):
         raise InputError(f"{sheet.name} has a block of columns for each item. Rename `{ITEM}`.")
     used = {name for block in blocks.values() for name in block.values()}
@@ -49,15 +47,17 @@ def stack_items(sheet: Sheet, reading: Reading) -> Sheet:
         sheet.noting(f"Each row was read as one for each item: {listing(list(blocks))}."),
         cells=shared.iloc[row].assign(**stacked),
         originals={name: own for name, own in sheet.originals.items() if name in shared},
+        flaws=_flaws_of(sheet, {name: part for b in blocks.values() for part, name in b.items()}),
         stacked=True,
     )
 
 
-def _halves(name: str) -> list[tuple[str, str]]:
-    """Every way to read a name as an item and a part, with the longest parts first."""
-    cuts = [(name[: j.start()], name[j.end() :].rstrip("])")) for j in _JOINT.finditer(name)]
-    halves = [(item, part) for item, part in [*cuts, *(cut[::-1] for cut in cuts)] if item and part]
-    return sorted(halves, key=lambda half: -len(half[1]))
+def _flaws_of(sheet: Sheet, new_names: dict[str, str]) -> dict[str, str]:
+    return {new_names.get(name, name): flaw for name, flaw in sheet.flaws.items()}
+
+
+def _renamed(sheet: Sheet, names: dict[str, str]) -> Sheet:
+    return replace(sheet, cells=sheet.cells.rename(columns=names), flaws=_flaws_of(sheet, names))
 
 
 def _blocks(columns: Columns) -> Blocks:
@@ -79,18 +79,20 @@ def _blocks(columns: Columns) -> Blocks:
     if len(mapped) > len(CARDS) and not reading.cards.by and not reading.chosen:
         # The user has given a role to each of Q1_1 … Q2_4.
         for name in mapped:
-            stems = [item for item, _ in _halves(name) if name.startswith(item)]
+            stems = [item for item, _ in halves(name) if name.startswith(item)]
             cards.setdefault(max(stems, key=len, default=name), {})[part_named(name)] = name
-    elif columns.form == "list" and not columns.has("chosen") and not columns.has("pattern"):
-        for name in sheet.names:
-            for item, part in _halves(name):
-                if (meaning := naming.meaning(part)) in CARDS and not reading.chosen:
-                    block = cards.setdefault(item, {})
-                    if block.setdefault(part_named(part), name) != name:
-                        raise InputError(f"{sheet.name} has two columns for {part} in {item!r}.")
-                    break
-                if meaning in ("chosen", "pattern") and (reading.chosen or meaning == "chosen"):
-                    lists.setdefault(item, {})[next(iter(reading.chosen), meaning)] = name
+    elif columns.form != "patterns" and not columns.has("chosen") and not columns.has("pattern"):
+        for name in (name for name in sheet.names if name not in columns.all(CARDS)):
+            if not reading.chosen and (half := naming.card_in(name)):
+                block = cards.setdefault(half[0], {})
+                if block.setdefault(part_named(half[1]), name) != name and columns.form == "list":
+                    raise InputError(f"{sheet.name} has two columns for {half[1]} in {half[0]!r}.")
+            for item, part in halves(name):
+                if naming.meaning(part) == "chosen":
+                    lists.setdefault(item, {})[next(iter(reading.chosen), "chosen")] = name
+        if columns.form == "cards":
+            _refuse_unnamed_block(columns, cards)
+            return {}
     whole = {item: block for item, block in cards.items() if len(block) >= len(CARDS)}
     for item, block in cards.items():
         if whole and item not in whole and len(block) > 1:
@@ -101,11 +103,23 @@ def _blocks(columns: Columns) -> Blocks:
     return whole or (lists if len(lists) > 1 else {})
 
 
+def _refuse_unnamed_block(columns: Columns, blocks: Blocks) -> None:
+    """The plain cards may be the answer itself, or only the first of several items."""
+    for block in () if columns.reading.cards.faces else blocks.values():
+        names = list(block.values())
+        if len(names) == len(CARDS) and all(columns.marks(name).all() for name in names):
+            raise InputError(
+                f"{columns.sheet.name} has {listing(names)} beside the plain cards. If those are "
+                "another item's, give the plain ones an item's name too. If not, name the plain "
+                "ones in the option `cards`."
+            )
+
+
 def _further_parts(sheet: Sheet, blocks: Blocks, used: set[str]) -> Blocks:
     """Such as abs_rt and beer_rt: for each part that every item has, the items' columns."""
     found: Blocks = {}
     for name in sheet.names:
-        for item, part in _halves(name):
+        for item, part in halves(name):
             if item in blocks and name not in used and part != ITEM:
                 found.setdefault(part, {})[item] = name
     return {part: names for part, names in found.items() if len(names) == len(blocks)}
@@ -114,7 +128,12 @@ def _further_parts(sheet: Sheet, blocks: Blocks, used: set[str]) -> Blocks:
 def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
     """Give columns such as p, p_q and p_notq, which count whole answers, their patterns' names."""
     columns, answers = Columns(sheet, reading), {}
-    if columns.lists or columns.form == "patterns" or reading.layout not in (None, "patterns"):
+    if (
+        sheet.stacked
+        or columns.lists
+        or columns.form == "patterns"
+        or reading.layout not in (None, "patterns")
+    ):
         return sheet
     for name in sheet.names:
         with suppress(CellError):
@@ -135,4 +154,4 @@ def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
         )
     if len(answers) > len(PATTERNS):
         raise InputError(f"{sheet.name} has two columns for one answer. Remove one of them.")
-    return replace(sheet, cells=sheet.cells.rename(columns=answers))
+    return _renamed(sheet, answers)

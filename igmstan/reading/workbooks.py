@@ -74,10 +74,12 @@ def _as_shown(path: Path, sheet: Any, never_calculated: bool) -> Grid:
     codes[row, column.astype(np.int64)], found = encode(text.tolist(), 1)
 
     # A cell that is merged down over several rows speaks for each of them.
+    filled: dict[int, int] = {}
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
         top, end = np.searchsorted(lines, [merged.min_row, merged.max_row + 1])
-        if top < end and merged.min_col <= codes.shape[1]:
+        if top + 1 < end and merged.min_col <= codes.shape[1]:
             codes[top:end, merged.min_col - 1] = codes[top, merged.min_col - 1]
+            filled[merged.min_col - 1] = max(lines[end - 1], filled.get(merged.min_col - 1, 0))
 
     sizes = parser.row_dimensions.items()
     hidden = np.isin(lines, [int(n) for n, row in sizes if row.get("hidden") in ("1", "true")])
@@ -91,4 +93,6 @@ def _as_shown(path: Path, sheet: Any, never_calculated: bool) -> Grid:
     codes, lines = np.insert(codes, gaps, 0, axis=0), np.insert(lines, gaps, lines[gaps] - 1)
     texts = np.array(["", *found], dtype=object)
     notes, visible = (note,) * bool(hidden.any()), sheet.sheet_state == "visible"
-    return Grid(path, sheet.title, codes[shown], texts, lines[shown], ".", notes, not visible)
+    return Grid(
+        path, sheet.title, codes[shown], texts, lines[shown], ".", notes, not visible, filled
+    )
