@@ -287,6 +287,7 @@ def test_other_spellings(read, content, options):
         ("id,p,not_p,q,not_q,\n1,1,0,1,0,1\n2,1,0,0,0,1\n", {}, "'1' stands beyond"),
         ("p,not_p,q,not_q\n22,,15,6\n", {}, "p is '22'"),
         ("id,p,not_p,q,not_q\n1,ja,nein,ja,nein\n2,ja,nein,,nein\n", {}, "line 2: p is 'ja'"),
+        ("id,p,not_p,q,not_q\n1,x,,x,\n2,x,lost,,\n", {}, "line 3: not_p is 'lost'"),
         ("id,p,not_p,q,not_q\n1,1,,1,\n2,1,99,,\n", {}, "line 3: not_p is '99'"),
         ("condition,p,not_p,q,not_q\nx,17,,11,4\ny,17,2,,4\n", {}, "line 2: p is '17'"),
         (lines("subject,chosen", [(k, [c]) for k, c in CLICKS] + [("s9", [])]), {}, "clicks or t"),
@@ -332,6 +333,8 @@ def test_a_doubt_is_a_stop(read, content, options, message):
 def test_ordinary_trials_beside_whole_numbers_are_not_doubted(read):
     one_each = lines("id,age,pattern", [(1, 20, 1010), (2, 35, 1000), (3, 27, 1001)])
     assert read(one_each).n.tolist() == [3]
+    six = [(k, "ab"[k // 3], 20 + k * k, own) for k, own in enumerate(ANSWERS)]
+    assert numbers(read(lines("id,group,age,pattern", six))) == SIX
     repeated = [(who, 20 + who, k, own) for who in (1, 2) for k, own in enumerate(ANSWERS[:3])]
     assert read(lines("subject,age,order,pattern", repeated)).people == 2
     twice = [(who, k, 900 + 37 * who * k, ANSWERS[k]) for who in range(20) for k in (1, 2)]
@@ -361,6 +364,11 @@ def test_wide_tables_keep_the_person_and_each_items_own_columns(read):
         data = read(content, cards=cards)
         assert numbers(data) == [[2, 2, 0, 1, 0], [2, 2, 0, 1, 2]] and data.labels == ("Q1", "Q2")
         assert data.people == 2 and data.columns["kind"].tolist() == ["plain", "social"]
+    beer = dict(zip(["beer", "coke", "25", "16"], CARDS, strict=True))
+    header = ",".join([*(f"abs_{face}" for face in FACES), *(f"beer_{face}" for face in beer)])
+    data = read(f"{header}\n1,0,1,0,1,0,0,1\n", cards=FACES | beer)
+    assert numbers(data) == [[1, 1, 0, 1, 0], [1, 1, 0, 0, 1]]
+    assert read("pattern_x,pattern_y\n1010,1001\n").counts.tolist() == data.counts.tolist()
     lists = read("id,Q1,Q2\n1,E4,E7\n2,E,\n", chosen=["Q1", "Q2"], cards=FACES, blank="skip")
     assert numbers(lists) == [[2, 2, 0, 1, 0], [1, 1, 0, 0, 1]] and lists.people == 2
     counts = "n,a_n,a_p,a_np,a_q,a_nq,b_n,b_p,b_np,b_q,b_nq\n55,25,22,4,15,6,30,20,3,6,18\n"

@@ -90,7 +90,8 @@ class Columns:
             advice = "Add it, or map your names to roles with the option `cards`"
             raise InputError(
                 f"{name} has no column for {meaning}; its columns are "
-                f"{listing(self.sheet.names, 40)}. {_ADVICE.get(meaning, advice)}."
+                f"{listing(self.sheet.names, 40)}. {_ADVICE.get(meaning, advice)}. If the header "
+                "was split wrongly, give the option `delimiter`."
             )
         if found[0] in self.sheet.flaws and meaning != "condition":
             raise InputError(self.sheet.flaws[found[0]])

@@ -9,18 +9,19 @@ from igmstan.formatting import listing
 from igmstan.parameters import CARDS
 from igmstan.reading.answers import TRIAL_NAMES
 from igmstan.reading.cells import MISSING, CellError, parse_number
-from igmstan.reading.columns import Columns
+from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.grids import SAMPLE_ROWS
 from igmstan.reading.lists import answer_in
-from igmstan.reading.names import PATTERNS, name_key
+from igmstan.reading.names import PATTERNS
 from igmstan.reading.people import participant_columns, with_a_persons_name
 from igmstan.reading.sheet import Sheet
 
 LAYOUTS = ("counts", "trials", "patterns", "frequencies", "cards")
 # How far 16 rounded percentages can sum from 100, in practice.
 _ROUNDING = 3
-# So many people hardly ever all give different answers.
-_BEYOND_CHANCE = 5
+_FEW_ROWS = 3
+# Two people agree about one time in five, so this many pairs seldom all differ.
+_PAIRS_BEYOND_CHANCE = 10
 
 
 def detect_layout(columns: Columns) -> str:
@@ -52,9 +53,9 @@ def detect_layout(columns: Columns) -> str:
     cards = columns.all(CARDS) if reading.cards.by else [*map(columns.one, CARDS)]
     marks = all(columns.marks(name).all() for name in cards)
     if not columns.has("n") and not reading.n_column:
-        readable = marks or columns.marking.ticks
+        readable = marks or columns.marking.by_face
         return _trials(columns, cards) if readable else "trials"
-    if marks and (sheet.numbers(columns.one("n")) > (1 if len(sheet) > 3 else 4)).any():
+    if marks and (sheet.numbers(columns.one("n")) > (1 if len(sheet) > _FEW_ROWS else 4)).any():
         raise InputError(
             f"{sheet.name} can be read in several ways: its cards hold only 0 and 1, as trials "
             "and proportions do, but it has a column n, as counts do. Give the option `layout`: "
@@ -62,6 +63,10 @@ def detect_layout(columns: Columns) -> str:
             "person, or 'counts' if each card's number is a count of people."
         )
     return "counts"
+
+
+def _people_or_files(sheet: Sheet, reading: Reading, trials: bool) -> list[str]:
+    return participant_columns(sheet, reading, trials) or [*filter(None, [sheet.file_column])]
 
 
 def _refuse_clicks(columns: Columns) -> None:
@@ -77,9 +82,8 @@ def _refuse_clicks(columns: Columns) -> None:
         return
     sheet = sheet.take(sheet.parse(name, cards_in, bool))
     # An `id` with no repeats may number the clicks, so it settles the doubt only in a few rows.
-    who = participant_columns(sheet, reading, trials=len(sheet) < _BEYOND_CHANCE - 1)
-    who = who or [*filter(None, [sheet.file_column])]
-    doubt = len(sheet.groups(who)[1]) < len(sheet) if who and len(sheet) else len(sheet) > 3
+    who = _people_or_files(sheet, reading, trials=len(sheet) <= _FEW_ROWS)
+    doubt = len(sheet.groups(who)[1]) < len(sheet) if who and len(sheet) else len(sheet) > _FEW_ROWS
     if doubt or (sheet.stacked and len(sheet) > 1):
         raise InputError(
             f"In {sheet.name} each row of {name!r} names a single card, so rows may be clicks or "
@@ -109,9 +113,7 @@ def _trials(columns: Columns, answers: list[str]) -> str:
 
 def _possible_frequencies(sheet: Sheet, columns: Columns, answers: list[str]) -> list[str]:
     """The columns of numbers beside answers that each stand just once in their group."""
-    who = participant_columns(sheet, columns.reading, trials=len(sheet) < _BEYOND_CHANCE)
-    who = [name for name in who if name_key(name) != "subjects"]
-    who = who or [*filter(None, [sheet.file_column])]
+    who = _people_or_files(sheet, columns.reading, trials=False)
     if who and 3 * len(sheet.groups(who)[1]) > len(sheet):
         return []  # a person's two answers often differ
     ids = [*with_a_persons_name(sheet.names), *sheet.with_names(["id", *TRIAL_NAMES])]
@@ -121,10 +123,11 @@ def _possible_frequencies(sheet: Sheet, columns: Columns, answers: list[str]) ->
     # A column that only names the answer makes no groups.
     others = [name for name in others if len(sheet.groups([answer, name])[1]) > answer.max() + 1]
     others.sort(key=lambda name: (name in numeric, len(sheet.texts(name))))
-    found = []
+    # An id speaks for trials, though it may number the rows of any table.
+    found, least_pairs = [], _PAIRS_BEYOND_CHANCE if sheet.with_names(["id", "responseid"]) else 1
     for name in numeric:
         group = _groups_without_repeats(sheet, answer, who, [n for n in others if n != name])
-        if group is not None:
+        if group is not None and (np.bincount(group) - 1)[group].sum() / 2 >= least_pairs:
             numbers = pd.Series(sheet.parse(name, _amount)).fillna(0)
             steps = numbers.groupby(group).diff().dropna()
             # An age is constant in its group, and a row's number counts up from the start.

@@ -13,9 +13,15 @@ TICKS_NOTE = "The cards hold only ticks and blanks, so a blank was read as not s
 
 @dataclass(frozen=True)
 class Marking:
-    """`unticked` is what an unticked box holds, "" or R's NA; None if the cells say yes or no."""
+    """How a file's cells mark a card.
+
+    Attributes:
+        unticked: what an unticked box holds, "" or R's NA; None if the cells say yes or no.
+        by_face: whether a ticked box holds the card's own face, as in Qualtrics.
+    """
 
     unticked: str | None
+    by_face: bool = False
 
     @property
     def ticks(self) -> bool:
@@ -32,13 +38,15 @@ class Marking:
     def _mark(self, text: str) -> float:
         if text in BLANKS:
             return 0 if text == self.unticked else np.nan
-        if (selected := 1 if self.ticks else yes_or_no(text)) is not None:
+        if self.by_face or (self.ticks and text in TICKS):
+            return 1
+        if (selected := yes_or_no(text)) is not None:
             return selected
         advice = "Correct the cell."
         if (parse_number(text) or 0) > 0:
             advice = (
-                "Remove a totals row. If the rows are conditions, give counts of people and a "
-                "column n (the option `n_column` names another)."
+                "Recode it, or remove a totals row. If the rows are conditions, give counts of "
+                "people and a column n (the option `n_column` names another)."
             )
         raise CellError(f", but a trial takes 0/1, TRUE/FALSE or yes/no. {advice}")
 
@@ -47,10 +55,11 @@ def marking_of(sheet: Sheet, names: list[str]) -> Marking:
     """A tick is a word for yes, a sign such as x, or the card's own face."""
     texts = {text for name in names for text in sheet.texts(name)}
     filled, blanks = texts - BLANKS, texts & BLANKS
-    if not blanks or filled & ERRORS or any(yes_or_no(text) == 0 for text in filled):
+    if not blanks or any(yes_or_no(text) == 0 for text in filled):
         return Marking(None)
-    ticks = all(text in TICKS or yes_or_no(text) for text in filled) or _own_faces(sheet, names)
-    return Marking(min(blanks, key=len) if ticks else None)
+    by_face = not filled & ERRORS and _own_faces(sheet, names)
+    ticked = any(text in TICKS or yes_or_no(text) for text in filled)
+    return Marking(min(blanks, key=len) if by_face or ticked else None, by_face)
 
 
 def _own_faces(sheet: Sheet, names: list[str]) -> bool:

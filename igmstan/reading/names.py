@@ -40,10 +40,9 @@ def name_key(name: str) -> str:
 
 
 def halves(name: str) -> list[tuple[str, str]]:
-    """Every way to read a name as an item and a part, with the longest parts first."""
+    """Every way to read a name as an item and a part: parts at the end first, and long ones."""
     cuts = [(name[: j.start()], name[j.end() :].rstrip("])")) for j in _JOINT.finditer(name)]
-    found = [(item, part) for item, part in [*cuts, *(cut[::-1] for cut in cuts)] if item and part]
-    return sorted(found, key=lambda half: -len(half[1]))
+    return [half for half in [*cuts, *(cut[::-1] for cut in reversed(cuts))] if all(half)]
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,8 @@ def _blocks(columns: Columns) -> Blocks:
                 if block.setdefault(part_named(half[1]), name) != name and columns.form == "list":
                     raise InputError(f"{sheet.name} has two columns for {half[1]} in {half[0]!r}.")
             for item, part in halves(name):
-                if naming.meaning(part) == "chosen":
-                    lists.setdefault(item, {})[next(iter(reading.chosen), "chosen")] = name
+                if (meaning := naming.meaning(part)) in ("chosen", "pattern"):
+                    lists.setdefault(item, {})[next(iter(reading.chosen), meaning)] = name
         if columns.form == "cards":
             _refuse_unnamed_block(columns, cards)
             return {}
