@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from igmstan.formatting import clean_text
 from igmstan.parameters import CARDS
@@ -11,6 +12,7 @@ from igmstan.reading.cells import BLANKS, CellError, yes_or_no
 from igmstan.reading.names import CARD_NAMES, name_key
 
 BLANK = -1
+_MOST_BRACKETS = 100
 BITS = {card: 8 >> position for position, card in enumerate(CARDS)}
 # As Python, NumPy and R print a collection.
 _WRAPPED = re.compile(r"(?:frozenset\()?(?:set|list|c|character)?[\[{(](.*?)[\]})]\)?", re.DOTALL)
@@ -58,10 +60,7 @@ def _roles_in(value: object, faces: Mapping[str, str]) -> list[str]:
     if text.casefold() in ("none", "character(0)"):
         return []
     if wrapped := _WRAPPED.fullmatch(text):
-        try:
-            return _roles_in(json.loads(text), faces)
-        except (json.JSONDecodeError, RecursionError):
-            return _roles_in(_as_python(text, wrapped[1]), faces)
+        return _roles_in(_unwrapped(text, wrapped[1]), faces)
     parts = [part.strip() for part in _SEPARATORS.split(text) if part.strip()]
     words = [word for part in parts for word in ([part] if role_of(part, faces) else part.split())]
     roles = [role_of(word, faces) for word in words]
@@ -80,14 +79,13 @@ def _roles_in(value: object, faces: Mapping[str, str]) -> list[str]:
     )
 
 
-def _as_python(text: str, inside: str) -> object:
-    if ":" in inside:
-        try:
-            return ast.literal_eval(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            pass
-    if re.search(r"[\[{(]{8}", text):  # no list of cards is nested so deeply
+def _unwrapped(text: str, inside: str) -> object:
+    """JSON, a dict as Python prints it, or else the text between the brackets."""
+    if sum(map(text.count, "[{(")) > _MOST_BRACKETS:
         raise CellError(", which is not a list of cards.")
+    for parse in (json.loads, ast.literal_eval) if ":" in inside else (json.loads,):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text)
     return re.sub(r"['\"]", " ", inside).strip(" ,") or []
 
 

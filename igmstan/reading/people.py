@@ -19,7 +19,7 @@ _PERSON = re.compile(
     r"(idx?|index|code|name|n[or]?|num|number|#)?|(p|s|u|sona|prolificp?)id"
 )
 # These may number conditions or kinds of answer, so they count only where a row is a trial.
-ROW_OR_PERSON = ("id", "responseid", "runid", "subjects")
+_ROW_OR_PERSON = ("id", "responseid", "runid", "subjects")
 _IF_NONE = "If no column says who answered, give participant=False (--no-participant)."
 
 
@@ -48,7 +48,7 @@ def participant_columns(sheet: Sheet, reading: Reading, trials: bool) -> list[st
     found = filled(with_a_persons_name(sheet.names))
     # A `subject` that holds only words may be a field of study, so it must agree with any `id`.
     if trials and not any(re.search(r"\d", t) for name in found for t in sheet.texts(name)[:100]):
-        found += filled(sheet.with_names(ROW_OR_PERSON))
+        found += filled(sheet.with_names(_ROW_OR_PERSON))
     for other in found[1:]:
         if not np.array_equal(sheet.groups(found[:1])[0], sheet.groups([other])[0]):
             raise InputError(
@@ -76,16 +76,12 @@ def who_answered(sheet: Sheet, reading: Reading) -> People | None:
         who, assumed = [files], f"Each file was taken as one person's trials. {_IF_NONE}"
     if not who:
         return None
+    # NA may be someone's initials, but keep_na alone may be meant for another column.
+    no_name = [""] if reading.keep_na and reading.participant else MISSING
     for name in who:
-        if (
-            missing := sheet.holds(
-                name, [""] if reading.keep_na and reading.participant else MISSING
-            )
-        ).any():
-            advice = (
-                f". Say who answered on every row, or give the option `participant`. {_IF_NONE}"
-            )
-            raise sheet.refusal(name, missing, advice)
+        if (missing := sheet.holds(name, no_name)).any():
+            advice = "Say who answered on every row, or give the option `participant`."
+            raise sheet.refusal(name, missing, f". {advice} {_IF_NONE}")
     person, first = sheet.groups(who)
     return People(person, sheet.take(first).labels(who), who, assumed)
 
@@ -96,7 +92,7 @@ def _with_files_for_missing(sheet: Sheet, who: str, files: str) -> Sheet:
         names = np.where(unnamed, sheet.cells[files].to_numpy(), sheet.cells[who].to_numpy())
         sheet = replace(sheet, cells=sheet.cells.assign(**{who: as_texts(names)}))
     pairs, people, each = (len(sheet.groups(by)[1]) for by in ([who, files], [who], [files]))
-    if name_key(who) in ROW_OR_PERSON and pairs > people and (pairs > each or people == 1):
+    if name_key(who) in _ROW_OR_PERSON and pairs > people and (pairs > each or people == 1):
         raise InputError(
             f"The same {who!r} stands in several files, so it may number trials or start again in "
             f"each. Give the option `participant`: {files!r} if each file is one person's, "

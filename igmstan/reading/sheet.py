@@ -95,7 +95,7 @@ class Sheet:
         return list(column.categories[pd.unique(column.codes.to_numpy())].tolist())
 
     def holds(self, name: str, texts: frozenset[str] | Sequence[str]) -> Bools:
-        return self.cells[name].isin(texts).to_numpy()
+        return np.asarray(self.cells[name].array.isin(list(texts)))
 
     def parse(self, name: str, meaning: Callable[[str], Any], dtype: type = float) -> np.ndarray:
         """Each row's `meaning`, which is found once for each text and may raise a CellError."""

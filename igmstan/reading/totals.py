@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pandas as pd
 
 from igmstan.arrays import Floats, Ints
 from igmstan.errors import RowError
@@ -11,7 +10,8 @@ from igmstan.reading.sheet import Sheet
 
 _TOTAL = r"(?:grand ?|sub-? ?)?(?:totals?|totaal|totale|sum|summe|suma|somme|gesamt|overall)"
 _NAME = re.compile(rf"(?i){_TOTAL}:?")
-_HINT = rf"\b(?:{_TOTAL}|all|pooled)\b"
+_WORDS = re.compile(f"{_TOTAL}|all|pooled")
+_HINT = re.compile(rf"(?i)\b(?:{_WORDS.pattern})\b")
 # Below this n, one condition can equal the sum of the others by chance.
 _BEYOND_CHANCE = 10
 
@@ -24,8 +24,10 @@ def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[str], dataset:
     named = np.zeros(len(numbers), dtype=bool)
     hinted = np.zeros(len(numbers), dtype=bool)
     for column in labels:
-        texts = pd.Series(sheet.texts(column), dtype="string[pyarrow]")
-        found = texts[texts.str.contains(_HINT, case=False)].tolist()
+        # One quick search of the whole column spares most columns a search of every label.
+        if not _WORDS.search("\n".join(texts := sheet.texts(column)).lower()):
+            continue
+        found = [*filter(_HINT.search, texts)]
         hinted |= sheet.holds(column, found)
         for text in filter(_NAME.fullmatch, found):
             # A word that several rows share may be a moderator's level.

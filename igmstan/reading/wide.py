@@ -25,7 +25,7 @@ def stack_items(sheet: Sheet, reading: Reading) -> Sheet:
     blocks = _blocks(Columns(sheet, reading))
     if len(blocks) < 2:
         renamed = {name: part for block in blocks.values() for part, name in block.items()}
-        return _renamed(sheet, renamed)
+        return _renamed(sheet, renamed) if renamed else sheet
     if sheet.with_names([ITEM]):
         raise InputError(f"{sheet.name} has a block of columns for each item. Rename `{ITEM}`.")
     used = {name for block in blocks.values() for name in block.values()}
@@ -128,12 +128,8 @@ def _further_parts(sheet: Sheet, blocks: Blocks, used: set[str]) -> Blocks:
 def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
     """Give columns such as p, p_q and p_notq, which count whole answers, their patterns' names."""
     columns, answers = Columns(sheet, reading), {}
-    if (
-        sheet.stacked
-        or columns.lists
-        or columns.form == "patterns"
-        or reading.layout not in (None, "patterns")
-    ):
+    settled = sheet.stacked or columns.lists or columns.form == "patterns"
+    if settled or reading.layout not in (None, "patterns"):
         return sheet
     for name in sheet.names:
         with suppress(CellError):
@@ -141,16 +137,16 @@ def name_whole_answers(sheet: Sheet, reading: Reading) -> Sheet:
                 answers[name] = PATTERNS[answer]
     several = [name for name, pattern in answers.items() if pattern.count("1") > 1]
     four_cards = len(columns.all(CARDS)) == len(CARDS)
-    trials = four_cards and all(columns.marks(name).all() for name in answers)
-    if len(several) < 1 + four_cards or trials:
+    if len(several) < (2 if four_cards else 1):
         return sheet
+    if four_cards and all(columns.marks(name).all() for name in answers):
+        return sheet  # trials, with columns that score them
     if missing := len(PATTERNS) - len(set(answers.values())):
+        otherwise = " If these hold each card's count, give the option `layout` as 'counts'."
         raise InputError(
             f"In {sheet.name} the columns {listing(list(answers), 16)} are whole answers, and "
             f"{missing} of the 16 are missing. Without the people who gave those, the counts would "
-            "be biased. Give all 16, or each card's count and n."
-            + " If these hold each card's count, give the option `layout` as 'counts'."
-            * four_cards
+            f"be biased. Give all 16, or each card's count and n.{otherwise if four_cards else ''}"
         )
     if len(answers) > len(PATTERNS):
         raise InputError(f"{sheet.name} has two columns for one answer. Remove one of them.")
