@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from igmstan.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.formatting import clean_text, count_of, listing
 from igmstan.options import check_choice
@@ -101,22 +102,20 @@ def sheet_from_files(
     file, lines = np.repeat(range(len(grids)), sizes), np.concatenate([g.lines for g in grids])
     names = list(dict.fromkeys(own for table in tables for own in table))
     check_size(name, len(lines) * len(names))
-    merged, texts = pd.factorize(np.concatenate([grid.texts for grid in grids]))
-    kind = pd.CategoricalDtype(pd.Index(texts, dtype=object))
-    starts = np.cumsum([0, *(len(grid.texts) for grid in grids)])[file]
-    cells, flaws = {}, dict[str, str]()
+    starts = np.cumsum([0, *(len(grid.texts) for grid in grids)])[file].astype(np.int32)
+    codes, flaws = {}, dict[str, str]()
     for own in names:
         parts = []
         for grid, table in zip(grids, tables, strict=True):
             parts.append(grid.codes[:, table[own]] if own in table else [0] * len(grid.lines))
             if flaw := _flaw(grid, own, table.get(own)):
                 flaws.setdefault(own, flaw)
-        cells[own] = pd.Categorical.from_codes(merged[starts + np.concatenate(parts)], dtype=kind)
+        codes[own] = starts + np.concatenate(parts)
     places = [f"{grid.name}, {grid.unit}" for grid in grids]
     decimals = {options.decimal or grid.decimal for grid in grids}
     sheet = Sheet(
         name if several else grids[0].name,
-        pd.DataFrame(cells),
+        _as_categoricals(codes, np.concatenate([grid.texts for grid in grids])),
         lambda row: f"{places[file[row]]} {lines[row]}",
         decimals.pop() if len(decimals) == 1 else None,
         _notes_of(grids),
@@ -131,6 +130,20 @@ def sheet_from_files(
         with_files = sheet.cells.assign(**{column: labels[file[sheet.cells.index]]})
         sheet = replace(sheet, cells=with_files, file_column=column)
     return _without_qualtrics_headers(sheet)
+
+
+def _as_categoricals(codes: Mapping[str, Ints], texts: np.ndarray) -> pd.DataFrame:
+    """`texts` has repeats, and texts that no column uses, such as a million row names."""
+    used, merged = np.zeros(len(texts), dtype=bool), np.zeros(len(texts), dtype=np.int32)
+    for column in codes.values():
+        used[column] = True
+    used[0] = True
+    merged[used], distinct = pd.factorize(texts[used])
+    kind = pd.CategoricalDtype(pd.Index(distinct, dtype=object))
+    cells = {
+        name: pd.Categorical.from_codes(merged[own], dtype=kind) for name, own in codes.items()
+    }
+    return pd.DataFrame(cells, copy=False)
 
 
 def _flaw(grid: Grid, name: str, place: int | None) -> str | None:

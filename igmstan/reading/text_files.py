@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from array import array
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -40,7 +41,7 @@ def text_grid(
     # With spaces as R writes them, two in a row enclose an empty cell.
     style: Any = {"escapechar": "\\"} if delimiter == " " else {"skipinitialspace": True}
     reader = csv.reader(lines, delimiter=delimiter, strict=True, **style)
-    texts, parts, starts, sizes = [""], list[Ints](), [1], list[int]()
+    texts, parts, starts, sizes = [""], list[Ints](), array("q", [1]), array("q")
     try:
         # Some rows at a time, so that their strings stay in the processor's cache.
         while len(sizes) == len(parts) * _ROWS_AT_ONCE:
@@ -64,7 +65,7 @@ def text_grid(
     codes = np.zeros((len(lengths), lengths.max()), dtype=np.int32)
     codes[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(parts)
     decimal = "." if delimiter == "," else None
-    grid = Grid(path, None, codes, np.array(texts, object), np.array(starts[:-1]), decimal, notes)
+    grid = Grid(path, None, codes, np.array(texts, object), np.array(starts)[:-1], decimal, notes)
     if _has_row_names(grid, lengths, delimiter, quoted=text.startswith('"')):
         codes[0] = np.roll(codes[0], 1)
         note = "The header is one cell short, so each row's first cell was read as R's row name."
