@@ -110,3 +110,9 @@ def test_version_2_files_open_and_resume(tmp_path):
         row["a_lower"],
     )
     assert fit.design_effect > 1 and (fit.data.people, fit.data.trials) == (10, 40)
+
+
+def test_a_stored_fit_keeps_its_order_of_levels():
+    data = igm.load_fit(STORED / "v2_levels.nc").data
+    assert data.columns["content"].tolist() == ["abstract", "deontic"]
+    assert data.levels("content")[1] == ["deontic", "abstract"]

@@ -16,6 +16,7 @@ from igmstan.reading.columns import Columns, Reading
 from igmstan.reading.conditions import read_conditions
 from igmstan.reading.layouts import LAYOUTS, detect_layout
 from igmstan.reading.names import Naming, name_key
+from igmstan.reading.rows import rows_where, without_qualtrics_headers
 from igmstan.reading.sheet import Sheet
 from igmstan.reading.sources import (
     WORKBOOKS,
@@ -23,7 +24,6 @@ from igmstan.reading.sources import (
     FilePath,
     files_of,
     is_paths,
-    rows_where,
     sheet_from_files,
     sheet_from_frame,
 )
@@ -107,7 +107,8 @@ def open_source(source: Source, **options: Any) -> tuple[Sheet, Reading]:
         **{name: given[name] for name in ("n_column", "layout", "blank", "keep_totals", "keep_na")},
     )
     for_files = {name: given[name] for name in ("sheet", "decimal", "delimiter", "encoding")}
-    sheet = stack_items(_sheet_of(source, reading.naming(), for_files), reading)
+    sheet = without_qualtrics_headers(_sheet_of(source, reading.naming(), for_files))
+    sheet = stack_items(sheet, reading)
     if (whole := name_whole_answers(sheet, reading)) is not sheet:
         sheet, reading = whole, replace(reading, cards=card_maps(None, ()))  # the faces are used up
     if given["where"]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +12,9 @@ import pandas as pd
 
 from igmstan.arrays import Ints
 from igmstan.errors import InputError
-from igmstan.formatting import clean_text, count_of, listing
+from igmstan.formatting import clean_text, listing
 from igmstan.options import check_choice
-from igmstan.reading.cells import ERRORS, as_texts
+from igmstan.reading.cells import as_texts
 from igmstan.reading.grids import (
     MAX_FILE_BYTES,
     Grid,
@@ -34,8 +33,6 @@ WORKBOOKS = (".xlsx", ".xlsm")
 _DATA_FILES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".rds", ".rdata", ".parquet"}
 _OTHER_FORMATS |= {".json", ".pdf", ".docx", ".zip", ".gz", ".nc"}
-# Qualtrics' second header row spells out these two names.
-_QUALTRICS_TITLES = {"responseid": "Response ID", "startdate": "Start Date"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ def files_in(folder: Path) -> tuple[list[Path], list[str]]:
     if not files:
         raise InputError(f"{folder} holds no file that ends in {', '.join(_DATA_FILES)}.")
     rest = [path.name for path in visible if path.suffix.lower() not in _DATA_FILES]
-    note = f"Skipped {len(rest)} that are not data files: {listing(rest, 3)}."
+    note = f"Skipped what is no data file: {listing(rest, 3)}."
     return files, [note] * bool(rest)
 
 
@@ -129,7 +126,7 @@ def sheet_from_files(
         column = "source file" if sheet.with_names(["file"]) else "file"
         with_files = sheet.cells.assign(**{column: labels[file[sheet.cells.index]]})
         sheet = replace(sheet, cells=with_files, file_column=column)
-    return _without_qualtrics_headers(sheet)
+    return sheet
 
 
 def _as_categoricals(codes: Mapping[str, Ints], texts: np.ndarray) -> pd.DataFrame:
@@ -233,57 +230,10 @@ def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
     def place(row: int) -> str:
         return f"Row {row + 1}" + ("" if index[row] == row else f" (index {index[row]})")
 
-    sheet = Sheet("The table", pd.DataFrame(cells), place, originals=originals)
-    return _without_qualtrics_headers(sheet)
+    return Sheet("The table", pd.DataFrame(cells), place, originals=originals)
 
 
 def _as_json(value: object) -> object:
     if isinstance(value, list | tuple | set | frozenset | np.ndarray):
         return json.dumps([*value], default=clean_text)
     return json.dumps(value, default=clean_text) if isinstance(value, dict) else value
-
-
-def _without_qualtrics_headers(sheet: Sheet) -> Sheet:
-    """Below the names Qualtrics writes the questions, and in a CSV file then its own ids."""
-    first = sheet.cells.iloc[:2, 0]
-    has_ids = any(re.match(r"\{\W*ImportId", text) for text in first)
-    ids = np.zeros(len(sheet), dtype=bool)
-    if has_ids:
-        ids = sheet.parse(sheet.names[0], lambda text: "ImportId" in text, bool)
-    extra = ids | np.append(ids[1:], False)
-    for name in sheet.with_names(list(_QUALTRICS_TITLES)):
-        extra |= sheet.holds(name, [_QUALTRICS_TITLES[name_key(name)]])
-    if extra.all():
-        raise InputError(f"{sheet.name} has Qualtrics' header but no data.")
-    if not extra.any():
-        return sheet
-    note = f"Skipped Qualtrics' {count_of(extra.sum(), 'extra header row')}."
-    return replace(sheet.take(~extra), originals={}).noting(note)
-
-
-def rows_where(sheet: Sheet, where: Mapping[str, object]) -> Sheet:
-    """The rows that have, in each of these columns, its value or one of its values."""
-    if not isinstance(where, Mapping):
-        raise InputError("where must map columns to values, as in {'phase': 'test'}.")
-    kept = np.ones(len(sheet), dtype=bool)
-    for name, wanted in where.items():
-        column = sheet.named(clean_text(name))
-        if sheet.file_column and column in sheet.flaws:
-            raise InputError(sheet.flaws[column])
-        if (failed := sheet.holds(column, ERRORS)).any():
-            raise sheet.refusal(column, failed, ", so `where` cannot decide. Correct the cell.")
-        values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-        held, found = sheet.texts(column), []
-        for value in map(clean_text, values):
-            if not (alike := [text for text in held if _plain(text) == _plain(value)]):
-                raise InputError(f"No row has {value!r} as {column}; it holds {listing(held)}.")
-            found += alike
-        kept &= sheet.holds(column, found)
-    if not kept.any():
-        raise InputError(f"No row of {sheet.name} has all the values in `where`.")
-    return sheet.take(kept).noting(f"`where` kept {kept.sum():,} of {count_of(len(sheet), 'row')}.")
-
-
-def _plain(text: str) -> str:
-    """Programs write one value as True or TRUE, and as 1 or 1.0."""
-    return text.casefold().removesuffix(".0")
