@@ -113,6 +113,6 @@ def test_version_2_files_open_and_resume(tmp_path):
 
 
 def test_a_stored_fit_keeps_its_order_of_levels():
-    data = igm.load_fit(STORED / "v2_levels.nc").data
+    data = igm.load_fit(STORED / "levels_v2.nc").data
     assert data.columns["content"].tolist() == ["abstract", "deontic"]
     assert data.levels("content")[1] == ["deontic", "abstract"]
