@@ -516,3 +516,11 @@ def test_a_batch_reads_the_same_shapes(tmp_path):
         igm.run_batch(own, tmp_path / name, reading={"blank": "skip"}, seed=1)
         table = igm.collect_batch(tmp_path / name).set_index("dataset")
         assert table["status"]["x"] == "ok" and reason in table["reason"]["z"]
+
+
+def test_a_face_is_not_taken_for_a_path(cli, tmp_path):
+    (tmp_path / "counts.csv").write_text(lines("n,E,~E,F,~F", SIX))
+    cards = ["--cards", "E=p", "~E=not_p", "F=q", "~F=not_q"]
+    output = tmp_path / "data.json"
+    status, _, err = cli("stan", "data", tmp_path / "counts.csv", *cards, "--output", output)
+    assert status == 0 and "6 participants" in err

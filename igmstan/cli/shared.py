@@ -24,12 +24,18 @@ def take(given: Given, names: Iterable[str]) -> Given:
     return {name: given.pop(name) for name in names if name in given}
 
 
+def _cards_file(given: Given) -> str | None:
+    """--cards gives a file or NAME=ROLE pairs."""
+    cards: list[str] = given.get("cards", [])
+    return cards[0] if len(cards) == 1 and "=" not in Path(cards[0]).name else None
+
+
 def take_reading(given: Given) -> Given:
     """The options of `read_selections`."""
     reading = take(given, READING)
-    if len(cards := reading.get("cards", [])) == 1 and "=" not in Path(cards[0]).name:
-        reading["cards"] = cards[0]
-    elif cards:
+    if file := _cards_file(reading):
+        reading["cards"] = file
+    elif cards := reading.get("cards"):
         pairs = [p for text in cards for p in (text.split(",") if text.count("=") > 1 else [text])]
         if not all("=" in pair for pair in pairs):
             raise InputError("--cards takes NAME=ROLE pairs, as in A=p K=not_p 2=q 7=not_q.")
@@ -71,7 +77,9 @@ def _beta_prior(shapes: str) -> BetaPrior:
 
 def check_outputs(given: Given, *outputs: str | None) -> None:
     """Refuse before the work, and never write over the files that the command reads."""
-    sources = [*given.get("files", []), *given.get("cards", []), given.get("source", "")]
+    if not any(outputs):
+        return
+    sources = [*given.get("files", []), _cards_file(given), given.get("source")]
     taken = {Path(source).expanduser().resolve() for source in sources if source}
     folders = [path for path in taken if path.is_dir()]
     taken |= {path.resolve() for folder in folders for path in files_in(folder)[0]}
