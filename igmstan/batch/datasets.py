@@ -125,7 +125,8 @@ def _readable_parts(
     low, high = number.min(), number.max()
     try:
         part = read_conditions(sheet, how)
-        if low == high or not _numbers_among_text(part, [*map(sheet.named, how.moderators[:-1])]):
+        moderators = [name for name in map(sheet.named, how.moderators) if name != how.within]
+        if low == high or not _numbers_among_text(part, moderators):
             yield part
             return
     except RowError as error:

@@ -1,4 +1,4 @@
-"""Brings every layout but card counts to one tidy table of answers."""
+"""Brings every layout to one tidy table of answers, or to card counts where it has no more."""
 
 from dataclasses import dataclass
 
@@ -69,10 +69,12 @@ def read_answers(columns: Columns) -> Answers | CardCounts:
         return _from_pattern_columns(columns)
     if layout == "cards":
         return _from_card_rows(columns)
-    used = columns.all(CARDS) if columns.form == "cards" else [columns.list_column]
-    sheet, pattern = (
-        _from_cards(columns) if columns.form == "cards" else _from_list(columns, used[0])
-    )
+    if columns.form == "cards":
+        used = columns.all(CARDS)
+        sheet, pattern = _from_cards(columns)
+    else:
+        used = [columns.list_column]
+        sheet, pattern = _from_list(columns, used[0])
     times = np.ones(len(sheet))
     if layout == "frequencies":
         used.append(columns.frequency_column)
@@ -166,8 +168,7 @@ def _from_card_rows(columns: Columns) -> Answers:
     """A row for each of a trial's four cards, with a mark; or one for each card that was chosen."""
     reading = columns.reading
     card, mark = columns.card_and_mark or (columns.list_column, None)
-    if flaw := columns.sheet.flaws.get(card) or columns.sheet.flaws.get(mark or ""):
-        raise InputError(flaw)
+    used = [columns.sheet.sound(name) for name in (card, mark) if name]
     sheet, bit = _from_list(columns, card)
     if (several := (np.bitwise_count(bit) > 1) | ((bit == 0) & bool(mark))).any():
         raise sheet.refusal(card, several, ", but in the layout 'cards' a row names one card.")
@@ -193,11 +194,11 @@ def _from_card_rows(columns: Columns) -> Answers:
             )
         note = "Each row was read as a chosen card. A trial with no card needs a row with 'none'."
         pattern = np.bincount(trial, bit).astype(np.int64)[trial]
-        sheet, used = sheet.noting(note), [card]
+        sheet = sheet.noting(note)
     else:
         if (short := size[trial] < len(CARDS)).any():
             raise sheet.refusal(card, short, f", and that trial lacks some other card. {advice}")
-        marking, used = columns.marking, [card, mark]
+        marking = columns.marking
         marks = marking.read(sheet, mark)
         answered = np.bincount(trial, marking.answered(marks))[trial] > 0
         refuse_gaps(sheet, mark, marks, answered)

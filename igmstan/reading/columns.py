@@ -93,9 +93,7 @@ class Columns:
                 f"{listing(self.sheet.names, 40)}. {_ADVICE.get(meaning, advice)}. If the header "
                 "was split wrongly, give the option `delimiter`."
             )
-        if found[0] in self.sheet.flaws and meaning != "condition":
-            raise InputError(self.sheet.flaws[found[0]])
-        return found[0]
+        return found[0] if meaning == "condition" else self.sheet.sound(found[0])
 
     @cached_property
     def form(self) -> str:

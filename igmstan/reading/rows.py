@@ -41,8 +41,8 @@ def rows_where(sheet: Sheet, where: Mapping[str, object]) -> Sheet:
     kept = np.ones(len(sheet), dtype=bool)
     for name, wanted in where.items():
         column = sheet.named(clean_text(name))
-        if sheet.file_column and column in sheet.flaws:
-            raise InputError(sheet.flaws[column])
+        if sheet.file_column:
+            sheet.sound(column)
         if (failed := sheet.holds(column, ERRORS)).any():
             raise sheet.refusal(column, failed, ", so `where` cannot decide. Correct the cell.")
         values = wanted if isinstance(wanted, list | tuple | set) else [wanted]

@@ -66,6 +66,12 @@ class Sheet:
         """The columns whose `name_key` is one of these."""
         return [name for name in self.names if name_key(name) in keys]
 
+    def sound(self, name: str) -> str:
+        """The name of a column that has no flaw."""
+        if name in self.flaws:
+            raise InputError(self.flaws[name])
+        return name
+
     def take(self, rows: Ints | Bools | slice) -> "Sheet":
         """Some rows, which keep their place in the file."""
         return replace(self, cells=self.cells.iloc[rows])

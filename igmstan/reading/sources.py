@@ -221,16 +221,19 @@ def sheet_from_frame(frame: pd.DataFrame) -> Sheet:
         raise InputError("The table is empty. Give a row for each condition or trial.")
     refuse_duplicate_names("The table", [*map(clean_text, frame.columns)])
     originals = {clean_text(name): values for name, values in frame.items()}
-    cells = {
-        name: as_texts(values.astype(object).map(_as_json) if values.dtype.kind == "O" else values)
-        for name, values in originals.items()
-    }
+    cells = {name: as_texts(_hashable(values)) for name, values in originals.items()}
     index = frame.index
 
     def place(row: int) -> str:
         return f"Row {row + 1}" + ("" if index[row] == row else f" (index {index[row]})")
 
     return Sheet("The table", pd.DataFrame(cells), place, originals=originals)
+
+
+def _hashable(values: pd.Series) -> pd.Series:
+    """Only a column that can hold lists needs a look at every row."""
+    can_hold_lists = values.dtype == object or values.dtype.type in (list, dict)
+    return values.astype(object).map(_as_json) if can_hold_lists else values
 
 
 def _as_json(value: object) -> object:
