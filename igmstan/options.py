@@ -1,20 +1,33 @@
-"""Checks of the options that several functions share."""
+"""Checks of the options that several functions share, and settings that hold inside a block."""
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
+from typing import TypeVar
 
-from igmstan.context import setting
 from igmstan.errors import InputError, UnusedOptionError
 
 DEFAULT_EPSILON = 0.1
 DEFAULT_LEVEL = 0.95
 EPSILON_MARGIN = 1e-9
 _refusing_unused = ContextVar("refusing_unused", default=True)
+
+
+Value = TypeVar("Value")
+
+
+@contextmanager
+def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+    """Set a variable, and restore it afterwards."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def check_number(name: str, value: object, low: float, high: float, example: float) -> float:

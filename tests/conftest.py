@@ -20,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """ArviZ 0.23 writes a file on the day's first import, so the workers must not race for it."""
+    import arviz  # noqa: F401
+
+
 @pytest.fixture(scope="session", autouse=True)
 def programs():
     """Without a CmdStan this raises, so every test fails and none is skipped."""

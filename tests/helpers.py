@@ -13,6 +13,8 @@ import twin
 from scipy.special import expit, logit
 
 ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests" / "stored"
+FILES = ROOT / "tests" / "files"
 SHARED = ROOT.parent / "shared" / "data"
 CARDS = ["p", "not_p", "q", "not_q"]
 IGMSTAN = [sys.executable, "-m", "igmstan"]

@@ -10,16 +10,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+from igmstan._support.cpus import available_cpus
+from igmstan._support.files import written_atomically
+from igmstan._support.messages import announce, mention
 from igmstan.backend.cache import cache_folder, cache_key, lock
 from igmstan.backend.install import install_toolchain
 from igmstan.backend.processes import Workspace, workspace
 from igmstan.backend.programs import Program
 from igmstan.backend.toolchain import EXE, Toolchain, managed_toolchain, users_toolchain
-from igmstan.context import setting
-from igmstan.cpus import available_cpus
 from igmstan.errors import BackendError, InputError
-from igmstan.progress import announce, mention
-from igmstan.writing import written_atomically
+from igmstan.options import setting
 
 _may_build = ContextVar("may_build", default=True)
 

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import Future
 from pathlib import Path
 
+from igmstan._support.messages import announce
 from igmstan.backend.cache import cache_folder, is_offline, lock
 from igmstan.backend.failures import explained, failure
 from igmstan.backend.toolchain import (
@@ -17,7 +18,6 @@ from igmstan.backend.toolchain import (
     managed_toolchain,
 )
 from igmstan.errors import BackendError
-from igmstan.progress import announce
 
 CMDSTAN_SPEC = "cmdstan >=2.37,<3"
 

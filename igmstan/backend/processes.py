@@ -19,8 +19,8 @@ from typing import TypeVar
 import psutil
 
 from igmstan.backend.failures import explained, failure, not_executable
-from igmstan.context import setting
 from igmstan.errors import TimeLimitError
+from igmstan.options import setting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

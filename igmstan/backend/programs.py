@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from igmstan._support.files import STAN_FOLDER
 from igmstan.backend.cache import cache_key
 from igmstan.errors import InputError
-from igmstan.resources import STAN_FOLDER
 
 _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+(?:["'<](.+?)["'>]|(\S+)).*$""", re.MULTILINE)
 

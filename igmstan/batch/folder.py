@@ -20,11 +20,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igmstan.batch.datasets import DataSets
-from igmstan.checksums import BLANK, is_intact, with_checksum
+from igmstan._support.files import BLANK, is_intact, with_checksum, written_atomically
+from igmstan._support.seeds import resolve_seed
+from igmstan.batch.splitting import DataSets
 from igmstan.errors import BackendError, DamageError, InputError
-from igmstan.seeds import resolve_seed
-from igmstan.writing import written_atomically
 
 FORMAT_VERSION = 2
 # What a plan that lacks an option means by it: the behaviour before the option existed.

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from igmstan._support.files import write_file
+from igmstan._support.messages import announce
+from igmstan._support.text import count_of
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.errors import DamageError, InputError
-from igmstan.formatting import count_of
 from igmstan.options import check_ending
-from igmstan.progress import announce
-from igmstan.writing import write_file
 
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
 _MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from igmstan._support.cpus import available_cpus
+from igmstan._support.messages import announce, progress_bar
 from igmstan.backend.build import build, prebuilt_only
 from igmstan.backend.programs import EVALUATE, HIERARCHICAL, POOLED
-from igmstan.batch.datasets import Source, is_folder, read_datasets
 from igmstan.batch.executors import (
     Slurm,
     check_slurm,
@@ -21,15 +22,14 @@ from igmstan.batch.executors import (
 from igmstan.batch.folder import Folder, create_or_resume, existing_folder
 from igmstan.batch.results import Status, status_of
 from igmstan.batch.settings import checked_options, make_settings, refuse_unused_by_estimator
+from igmstan.batch.splitting import Source, is_folder, read_datasets
 from igmstan.batch.worker import run_pieces
-from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
-from igmstan.hierarchy.population import POPULATION
+from igmstan.inference.population import POPULATION
+from igmstan.models.information_gain import PARAMETERS
+from igmstan.models.spline import table_for
 from igmstan.options import check_number, check_whole, refuse_unused, unused_options_allowed
-from igmstan.parameters import PARAMETERS
-from igmstan.progress import announce, progress_bar
-from igmstan.selections import Selections
-from igmstan.table import table_for
+from igmstan.selections.data import Selections
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
 _FEW_PIECES = 10

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from igmstan.batch.datasets import DataSets
+from igmstan._support.seeds import resolve_seed
+from igmstan._support.text import column_names
 from igmstan.batch.folder import Settings
+from igmstan.batch.splitting import DataSets
 from igmstan.estimators.bayes import fit_bayes, refuse_chain_options
 from igmstan.estimators.choice import options_of
 from igmstan.estimators.hierarchical import check_sigma_scale, refuse_unused_scales
 from igmstan.estimators.mle import check_interval_options
-from igmstan.hierarchy.design import check_design_options
-from igmstan.mcmc import Request
+from igmstan.inference.moderators import check_design_options
+from igmstan.inference.nuts import Request
+from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
     check_choice,
     check_design_effect,
@@ -21,9 +24,6 @@ from igmstan.options import (
     check_level,
     refuse_unused,
 )
-from igmstan.priors import BetaPrior, resolve_prior
-from igmstan.reading.read import column_names
-from igmstan.seeds import resolve_seed
 
 _VECTORISED_PIECE = 1000
 _NAME_LISTS = ("moderators", "factors", "moderated")

@@ -8,27 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
+from igmstan._support.cpus import cpu_limit
+from igmstan._support.messages import no_progress_bars, warnings_kept_in_fits
 from igmstan.backend.build import prebuilt_only
 from igmstan.backend.processes import time_limit
-from igmstan.batch.datasets import DataSets
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.batch.settings import estimator_arguments
-from igmstan.cpus import cpu_limit
-from igmstan.dependence import each_effect
+from igmstan.batch.splitting import DataSets
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
+from igmstan.estimators.caveats import MISFIT_LEVEL
 from igmstan.estimators.choice import estimator_named
 from igmstan.estimators.many import many_maxima, many_posteriors
 from igmstan.fits.fit import Fit, current_versions
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.flags import MISFIT_LEVEL
+from igmstan.inference.design_effect import each_effect
+from igmstan.models.priors import resolve_prior
 from igmstan.options import unused_options_allowed
-from igmstan.parameters import CARDS
-from igmstan.priors import resolve_prior
-from igmstan.progress import no_progress_bars
-from igmstan.reading.names import PATTERNS
-from igmstan.selections import MAX_N
-from igmstan.warn import warnings_kept_in_fits
+from igmstan.selections.cards import CARDS
+from igmstan.selections.data import MAX_N
+from igmstan.selections.reading.names import PATTERNS
 
 RANK_DRAWS = 99
 # A full disk or a killed chain is not the data set's fault, so it stops the worker instead.

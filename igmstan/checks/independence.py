@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from igmstan.arrays import Floats, Ints
+from igmstan._support.arrays import Floats, Ints
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import format_p
 from igmstan.errors import InputError
-from igmstan.formatting import format_p
-from igmstan.inputs import Data, as_selections
 from igmstan.options import check_whole
-from igmstan.parameters import CARDS, CARDS_IN_PATTERN
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.selections import Selections, make_selections
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
+from igmstan.selections.data import Selections, make_selections
+from igmstan.selections.inputs import Data, as_selections
 
 CANNOT_BE_TESTED = (
     "The model assumes that cards are chosen independently. Card counts alone cannot test that: "

@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from igmstan.arrays import Floats, Ints
+from igmstan._support.arrays import Floats, Ints
+from igmstan._support.seeds import random_stream
+from igmstan._support.text import format_p
 from igmstan.checks.independence import CANNOT_BE_TESTED, Independence, independence_test
 from igmstan.estimators.many import many_maxima
 from igmstan.fits.fit import Fit
 from igmstan.fits.mle import MLEFit
-from igmstan.formatting import format_p
-from igmstan.heterogeneity import Heterogeneity, heterogeneity_test
-from igmstan.likelihood import draw_counts, g_squared
-from igmstan.parameters import CARDS
-from igmstan.seeds import random_stream
-from igmstan.table import table_for
+from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_test
+from igmstan.models.families import draw_counts, g_squared
+from igmstan.models.spline import table_for
+from igmstan.selections.cards import CARDS
 
 _ALPHA = 0.05
 

@@ -5,13 +5,13 @@ import warnings
 from typing import Any
 
 import igmstan as igm
+from igmstan._support.seeds import resolve_seed
+from igmstan._support.text import format_table
 from igmstan.cli.shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 from igmstan.errors import InputError
 from igmstan.estimators.choice import estimator_named, options_of
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.formatting import format_table
-from igmstan.seeds import resolve_seed
 
 _DIAGNOSTICS = ("converged", "divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
 

@@ -20,8 +20,8 @@ def make_parser() -> Parser:
     _batch_commands(commands)
     _study_commands(_group(commands, "study", "run a simulation study"))
     _stan_commands(_group(commands, "stan", "use the Stan code without Python"))
-    _command(commands, "setup", "install:setup", "install CmdStan if need be, and build everything")
-    _command(commands, "doctor", "install:doctor", "show what is installed, and what to do")
+    _command(commands, "setup", "setup:setup", "install CmdStan if need be, and build everything")
+    _command(commands, "doctor", "setup:doctor", "show what is installed, and what to do")
     return parser
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 import igmstan as igm
+from igmstan._support.files import write_file
+from igmstan._support.messages import announce
 from igmstan.batch.results import Status, check_table_path, write_table
 from igmstan.cli.arguments import SLURM
 from igmstan.cli.shared import Given, check_outputs, take, take_reading, with_prior
 from igmstan.errors import InputError
 from igmstan.options import check_ending, refuse_unused
-from igmstan.progress import announce
-from igmstan.writing import write_file
 
 SOME_FAILED, UNFINISHED = 3, 4
 

@@ -11,10 +11,10 @@ import pandas as pd
 
 from igmstan.cli.arguments import READING
 from igmstan.errors import InputError
-from igmstan.priors import BetaPrior
-from igmstan.reading.read import read_selections
-from igmstan.reading.sources import files_in
-from igmstan.selections import Selections
+from igmstan.models.priors import BetaPrior
+from igmstan.selections.data import Selections
+from igmstan.selections.reading.read import read_selections
+from igmstan.selections.reading.sources import files_in
 
 Given = dict[str, Any]
 

@@ -3,8 +3,8 @@
 import json
 
 import igmstan as igm
+from igmstan._support.files import write_file
 from igmstan.cli.shared import Given, check_outputs, read_file, with_prior
-from igmstan.writing import write_file
 
 
 def export(given: Given) -> None:

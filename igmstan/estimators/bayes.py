@@ -6,23 +6,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from igmstan._support.messages import issue_warnings
+from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.backend.programs import POOLED
-from igmstan.dependence import design_effect_for
-from igmstan.draw_summaries import describe_draws
-from igmstan.estimators.stan_data import pooled_data
-from igmstan.estimators.tables import summary_table
-from igmstan.exact import exact_posterior, has_rival_modes, prior_sds, result_columns
-from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import current_versions
-from igmstan.flags import (
+from igmstan.estimators.caveats import (
     check_draws,
     identification_flags,
     mode_flags,
     pooling_flags,
     predictive_flags,
 )
-from igmstan.inputs import Data, as_selections
-from igmstan.mcmc import MIN_ESS, Chains, Diagnostics, Request, run_chains
+from igmstan.estimators.stan_data import pooled_data
+from igmstan.estimators.tables import summary_table
+from igmstan.fits.bayes import BayesFit
+from igmstan.fits.fit import current_versions
+from igmstan.inference.design_effect import design_effect_for
+from igmstan.inference.draw_summaries import describe_draws
+from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request, run_chains
+from igmstan.inference.two_parameter.exact import (
+    exact_posterior,
+    has_rival_modes,
+    prior_sds,
+    result_columns,
+)
+from igmstan.inference.two_parameter.quadrature.draws import draw_logits
+from igmstan.models.information_gain import PARAMETERS, natural_scale
+from igmstan.models.priors import BetaPrior, estimate_kind, resolve_prior
+from igmstan.models.spline import table_for
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -31,12 +41,7 @@ from igmstan.options import (
     check_level,
     refuse_unused,
 )
-from igmstan.parameters import PARAMETERS, natural_scale
-from igmstan.priors import BetaPrior, estimate_kind, resolve_prior
-from igmstan.quadrature.draws import draw_logits
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.table import table_for
-from igmstan.warn import issue_warnings
+from igmstan.selections.inputs import Data, as_selections
 
 _WARMUP = 300
 # Monte Carlo errors by which the chains may differ from the quadrature.

@@ -7,23 +7,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
+from igmstan._support.messages import issue_warnings
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import column_names
 from igmstan.backend.programs import HIERARCHICAL
-from igmstan.backend.run import Sampling
-from igmstan.dependence import design_effect_for
-from igmstan.draw_summaries import describe_draws, marginal_modes
+from igmstan.backend.sampling import Sampling
 from igmstan.errors import AccuracyError, InputError
+from igmstan.estimators.caveats import (
+    check_draws,
+    identification_flags,
+    predictive_flags,
+    shared_people_flags,
+)
 from igmstan.estimators.stan_data import hierarchical_data
 from igmstan.fits.fit import current_versions
 from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.flags import check_draws, identification_flags, predictive_flags, shared_people_flags
-from igmstan.hierarchy.conditions import Likelihood
-from igmstan.hierarchy.design import make_design
-from igmstan.hierarchy.importance import draw_population
-from igmstan.hierarchy.missed_modes import conditions_with_missed_modes
-from igmstan.hierarchy.population import Population
-from igmstan.inputs import Data, as_selections
-from igmstan.mcmc import DEFAULT_TARGET, Diagnostics, Request, run_chains
+from igmstan.inference.design_effect import design_effect_for
+from igmstan.inference.draw_summaries import describe_draws, marginal_modes
+from igmstan.inference.moderators import make_design
+from igmstan.inference.nuts import DEFAULT_TARGET, Diagnostics, Request, run_chains
+from igmstan.inference.population import Population
+from igmstan.inference.two_parameter.importance import draw_population
+from igmstan.inference.two_parameter.integrated import Likelihood
+from igmstan.inference.two_parameter.missed_modes import conditions_with_missed_modes
+from igmstan.models.information_gain import b_from
+from igmstan.models.spline import table_for
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -32,12 +41,8 @@ from igmstan.options import (
     check_number,
     refuse_unused,
 )
-from igmstan.parameters import b_from
-from igmstan.reading.read import column_names
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.selections import Selections
-from igmstan.table import table_for
-from igmstan.warn import issue_warnings
+from igmstan.selections.data import Selections
+from igmstan.selections.inputs import Data, as_selections
 
 MAX_CONDITIONS = 10_000
 # The program's coordinates are already standardised, so warm-up has only a step size to find.

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Counts
-from igmstan.cpus import available_cpus, single_threaded_blas
-from igmstan.dependence import each_effect
-from igmstan.exact import exact_columns, has_rival_modes, prior_sds
-from igmstan.flags import is_uninformed
-from igmstan.inputs import Data, as_selections
-from igmstan.maximum.estimates import maximum_likelihood
-from igmstan.maximum.search import DEFAULT_RESOLUTION
+from igmstan._support.arrays import Counts
+from igmstan._support.cpus import available_cpus, single_threaded_blas
+from igmstan._support.messages import progress_bar
+from igmstan.estimators.caveats import is_uninformed
+from igmstan.inference.design_effect import each_effect
+from igmstan.inference.two_parameter.exact import exact_columns, has_rival_modes, prior_sds
+from igmstan.inference.two_parameter.maximum.estimates import maximum_likelihood
+from igmstan.inference.two_parameter.maximum.search import DEFAULT_RESOLUTION
+from igmstan.models.priors import BetaPrior, Prior, estimate_kind, resolve_prior
+from igmstan.models.spline import table_for
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -24,9 +26,7 @@ from igmstan.options import (
     check_level,
     refuse_unused,
 )
-from igmstan.priors import BetaPrior, Prior, estimate_kind, resolve_prior
-from igmstan.progress import progress_bar
-from igmstan.table import table_for
+from igmstan.selections.inputs import Data, as_selections
 
 Columns = Mapping[str, np.ndarray]
 

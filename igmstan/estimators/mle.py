@@ -5,18 +5,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan.arrays import Counts, Floats
-from igmstan.cpus import single_threaded_blas
-from igmstan.dependence import design_effect_for, resample_people
+from igmstan._support.arrays import Counts, Floats
+from igmstan._support.cpus import single_threaded_blas
+from igmstan._support.messages import issue_warnings
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import format_p
+from igmstan.estimators.caveats import MISFIT_LEVEL, misfit_flag, pooling_flags
 from igmstan.estimators.many import Columns, many_maxima
 from igmstan.estimators.tables import summary_table
 from igmstan.fits.mle import MLEFit
-from igmstan.flags import MISFIT_LEVEL, misfit_flag, pooling_flags
-from igmstan.formatting import format_p
-from igmstan.inputs import Data, as_selections
-from igmstan.likelihood import draw_counts
-from igmstan.maximum.estimates import maximum_likelihood, wald_interval
-from igmstan.maximum.search import DEFAULT_RESOLUTION
+from igmstan.inference.design_effect import design_effect_for, resample_people
+from igmstan.inference.two_parameter.maximum.estimates import maximum_likelihood, wald_interval
+from igmstan.inference.two_parameter.maximum.search import DEFAULT_RESOLUTION
+from igmstan.models.families import draw_counts
+from igmstan.models.information_gain import PARAMETERS
+from igmstan.models.spline import table_for
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -26,11 +29,8 @@ from igmstan.options import (
     check_number,
     check_whole,
 )
-from igmstan.parameters import PARAMETERS
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.selections import Selections
-from igmstan.table import table_for
-from igmstan.warn import issue_warnings
+from igmstan.selections.data import Selections
+from igmstan.selections.inputs import Data, as_selections
 
 _DEFAULT_REPLICATES = 2000
 _FEWEST_TO_RESAMPLE = 20

@@ -1,9 +1,9 @@
 """The data of the two Stan programs."""
 
-from igmstan.hierarchy.design import Design
-from igmstan.parameters import LINK
-from igmstan.priors import UNIFORM, BetaPrior, Prior
-from igmstan.selections import Selections
+from igmstan.inference.moderators import Design
+from igmstan.models.information_gain import LINK
+from igmstan.models.priors import UNIFORM, BetaPrior, Prior
+from igmstan.selections.data import Selections
 
 
 def _shared(

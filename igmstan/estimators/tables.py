@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from igmstan.parameters import PARAMETERS
+from igmstan.models.information_gain import PARAMETERS
 
 
 @cache

@@ -8,15 +8,15 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
+from igmstan._support.seeds import random_stream
 from igmstan.errors import InputError
-from igmstan.exact import exact_posterior, prior_alone
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.parameters import b_from, natural_scale
-from igmstan.priors import BetaPrior, Prior
-from igmstan.quadrature.draws import draw_logits
-from igmstan.quadrature.posterior import REGION_LEVELS, Posterior, Region
-from igmstan.seeds import random_stream
+from igmstan.inference.two_parameter.exact import exact_posterior, prior_alone
+from igmstan.inference.two_parameter.quadrature.draws import draw_logits
+from igmstan.inference.two_parameter.quadrature.joint import REGION_LEVELS, Posterior, Region
+from igmstan.models.information_gain import b_from, natural_scale
+from igmstan.models.priors import BetaPrior, Prior
 
 _BINS, _PRIOR_DRAWS = 40, 200_000
 

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import format_table
 from igmstan.fits.storage import write_fit
-from igmstan.formatting import format_table
-from igmstan.likelihood import draw_counts
+from igmstan.models.families import draw_counts
+from igmstan.models.spline import table_for
 from igmstan.options import check_whole
-from igmstan.parameters import CARDS
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.selections import Selections
-from igmstan.table import table_for
+from igmstan.selections.cards import CARDS
+from igmstan.selections.data import Selections
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from igmstan.arrays import Floats
-from igmstan.draw_summaries import difference_table, parameter_table
+from igmstan._support.arrays import Floats
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import format_table
 from igmstan.errors import AccuracyError, InputError
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.formatting import format_table
-from igmstan.hierarchy.conditions import Likelihood
-from igmstan.hierarchy.design import Factor, Numeric
-from igmstan.hierarchy.importance import log_marginal_likelihood
-from igmstan.hierarchy.population import Population
-from igmstan.mcmc import convergence_table
-from igmstan.model import studies_at
+from igmstan.inference.draw_summaries import difference_table, parameter_table
+from igmstan.inference.moderators import Factor, Numeric
+from igmstan.inference.nuts import convergence_table
+from igmstan.inference.population import Population
+from igmstan.inference.predictions import studies_at
+from igmstan.inference.two_parameter.importance import log_marginal_likelihood
+from igmstan.inference.two_parameter.integrated import Likelihood
+from igmstan.models.information_gain import PARAMETERS, natural_scale
 from igmstan.options import check_whole
-from igmstan.parameters import PARAMETERS, natural_scale
-from igmstan.seeds import random_stream, resolve_seed
-from igmstan.selections import MAX_N
+from igmstan.selections.data import MAX_N
 
 if TYPE_CHECKING:
     import xarray as xr

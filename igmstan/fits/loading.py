@@ -2,18 +2,18 @@
 
 import os
 
-from igmstan.backend.run import Sampling
+from igmstan.backend.sampling import Sampling
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.mle import MLEFit
 from igmstan.fits.storage import read_fit
-from igmstan.hierarchy.design import Design, Factor, Numeric
-from igmstan.hierarchy.population import Population
-from igmstan.mcmc import Attempt, Diagnostics
-from igmstan.participants import Participants
-from igmstan.priors import BetaPrior, JeffreysPrior
-from igmstan.selections import Selections
+from igmstan.inference.moderators import Design, Factor, Numeric
+from igmstan.inference.nuts import Attempt, Diagnostics
+from igmstan.inference.population import Population
+from igmstan.models.priors import BetaPrior, JeffreysPrior
+from igmstan.selections.data import Selections
+from igmstan.selections.participants import Participants
 
 _FITS = (MLEFit, BayesFit, HierarchicalFit)
 _PARTS = (Selections, Participants, Diagnostics, Attempt, Sampling, BetaPrior, JeffreysPrior)

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
+from igmstan._support.text import format_p
 from igmstan.fits.fit import Fit
-from igmstan.formatting import format_p
-from igmstan.maximum.estimates import DEGREES_OF_FREEDOM
+from igmstan.inference.two_parameter.maximum.estimates import DEGREES_OF_FREEDOM
 
 _FREE_PARAMETERS = 2
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igmstan.arrays import Floats
+from igmstan._support.arrays import Floats
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
-from igmstan.likelihood import log_coefficients, log_kernel
-from igmstan.mcmc import Diagnostics
+from igmstan.inference.nuts import Diagnostics
+from igmstan.models.families import log_coefficients, log_kernel
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

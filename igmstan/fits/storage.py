@@ -15,10 +15,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from igmstan.checksums import BLANK, is_intact, with_checksum
+from igmstan._support.files import BLANK, is_intact, with_checksum, write_file
+from igmstan._support.text import clean_text
 from igmstan.errors import InputError
-from igmstan.formatting import clean_text
-from igmstan.writing import write_file
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -1,8 +1,8 @@
 """Figures. Each takes an axes (or makes one), returns it, and never shows or restyles anything."""
 
+from igmstan.plots.distributions import joint_posterior, prior_and_posterior, traces
 from igmstan.plots.intervals import differences, forest
-from igmstan.plots.posterior import joint_posterior, prior_and_posterior, traces
-from igmstan.plots.selections import predictive, selections, surface
+from igmstan.plots.rates import predictive, selections, surface
 
 __all__ = [
     "differences",

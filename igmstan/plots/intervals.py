@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.models.information_gain import PARAMETERS
 from igmstan.options import check_choice
-from igmstan.parameters import PARAMETERS
 from igmstan.plots.style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
 
 _SMALLEST_FONT, _TALLEST = 5.5, 30.0

@@ -1,13 +1,13 @@
 """A methods paragraph, built from what was really run."""
 
+from igmstan._support.text import count_of
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.mle import MLEFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.formatting import count_of
-from igmstan.hierarchy.design import Factor
-from igmstan.selections import Selections
+from igmstan.inference.moderators import Factor
+from igmstan.selections.data import Selections
 
 _UNIFORM = "a uniform prior on the admissible region of"
 

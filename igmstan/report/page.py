@@ -6,14 +6,14 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
+from igmstan._support.files import write_file
+from igmstan._support.text import format_table
 from igmstan.checks.predictive import check_fit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.formatting import format_table
 from igmstan.options import check_ending
 from igmstan.report.figures import report_figures
 from igmstan.report.methods import methods_paragraph
-from igmstan.writing import write_file
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:

@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from igmstan._support.seeds import random_stream
+from igmstan._support.text import format_p
 from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
 from igmstan.estimators.hierarchical import check_sigma_scale
-from igmstan.exact import prior_alone
-from igmstan.formatting import format_p
-from igmstan.hierarchy.design import Design
-from igmstan.hierarchy.population import draw_from_prior
+from igmstan.inference.moderators import Design
+from igmstan.inference.population import draw_from_prior
+from igmstan.inference.two_parameter.exact import prior_alone
+from igmstan.inference.two_parameter.quadrature.draws import draw_logits
+from igmstan.models.information_gain import natural_scale
+from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -23,11 +27,7 @@ from igmstan.options import (
     check_whole,
     refuse_unused,
 )
-from igmstan.parameters import natural_scale
-from igmstan.priors import BetaPrior, resolve_prior
-from igmstan.quadrature.draws import draw_logits
-from igmstan.seeds import random_stream
-from igmstan.selections import MAX_N
+from igmstan.selections.data import MAX_N
 from igmstan.studies.simulated import FolderPath, fit_all, simulated_datasets, study_folder
 
 if TYPE_CHECKING:

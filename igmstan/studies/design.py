@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from igmstan._support.seeds import random_stream
 from igmstan.errors import InputError
-from igmstan.likelihood import log_coefficients
+from igmstan.models.families import log_coefficients
+from igmstan.models.information_gain import logits_of
 from igmstan.options import DEFAULT_EPSILON, check_epsilon, check_number, check_whole
-from igmstan.parameters import logits_of
-from igmstan.seeds import random_stream
-from igmstan.selections import make_selections
+from igmstan.selections.data import make_selections
 from igmstan.studies.simulated import (
     FolderPath,
     fit_all,

@@ -9,8 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from igmstan._support.seeds import random_stream
+from igmstan._support.text import column_names
 from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
+from igmstan.models.information_gain import b_from, logits_of
 from igmstan.options import (
     DEFAULT_EPSILON,
     check_choice,
@@ -19,9 +22,6 @@ from igmstan.options import (
     check_whole,
     refuse_unused,
 )
-from igmstan.parameters import b_from, logits_of
-from igmstan.reading.read import column_names
-from igmstan.seeds import random_stream
 from igmstan.studies.simulated import (
     FolderPath,
     fit_all,

@@ -13,18 +13,18 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan.arrays import Floats, Ints
+from igmstan._support.arrays import Floats, Ints
+from igmstan._support.cpus import available_cpus
+from igmstan._support.seeds import resolve_seed
 from igmstan.batch.executors import local_processes
 from igmstan.batch.folder import open_folder
 from igmstan.batch.results import collect_batch
 from igmstan.batch.run import run_batch
-from igmstan.cpus import available_cpus
 from igmstan.errors import InputError
-from igmstan.likelihood import draw_counts
+from igmstan.models.families import draw_counts
+from igmstan.models.spline import table_for
 from igmstan.options import check_design_effect, refuse_unused
-from igmstan.seeds import resolve_seed
-from igmstan.selections import Selections, make_selections
-from igmstan.table import table_for
+from igmstan.selections.data import Selections, make_selections
 
 FolderPath = str | os.PathLike[str]
 _LARGE_STUDY = 10_000

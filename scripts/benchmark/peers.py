@@ -18,10 +18,10 @@ import pandas as pd
 from measure import WATCHED
 
 from igmstan import Selections, stan_data
+from igmstan._support.cpus import available_cpus
 from igmstan.backend.build import build
 from igmstan.backend.programs import load_program
-from igmstan.backend.run import Sampling, sample
-from igmstan.cpus import available_cpus
+from igmstan.backend.sampling import Sampling, sample
 
 Peer = Callable[[int], dict[str, np.ndarray]]
 CHAINS = 4

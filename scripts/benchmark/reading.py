@@ -13,8 +13,8 @@ import pandas as pd
 from measure import timed_process
 
 import igmstan as igm
-from igmstan.parameters import CARDS, CARDS_IN_PATTERN
-from igmstan.reading.names import PATTERNS
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
+from igmstan.selections.reading.names import PATTERNS
 
 _FACES = dict(zip("EK47", CARDS, strict=True))
 _READ = """

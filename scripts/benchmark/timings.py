@@ -11,7 +11,7 @@ from measure import our_ess_per_second, timed, timed_process
 from workloads import SIMULATED, distinct_datasets, population
 
 import igmstan as igm
-from igmstan.resources import DATA_FOLDER
+from igmstan._support.files import DATA_FOLDER
 
 _COMMAND = [sys.executable, "-m", "igmstan"]
 

@@ -1,0 +1,1 @@
+"""Small parts that hold no statistics."""

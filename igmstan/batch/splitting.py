@@ -1,0 +1,219 @@
+"""From a long table or a folder of files to data sets. A bad one is kept, with its reason."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from igmstan._support.arrays import Ints
+from igmstan._support.messages import announce
+from igmstan._support.text import clean_text
+from igmstan.errors import InputError, RowError, UnusedOptionError
+from igmstan.options import unused_options_allowed
+from igmstan.selections.cards import CARDS
+from igmstan.selections.data import Selections
+from igmstan.selections.participants import Participants
+from igmstan.selections.reading.cells import parse_number
+from igmstan.selections.reading.columns import Columns, Reading
+from igmstan.selections.reading.conditions import read_conditions
+from igmstan.selections.reading.names import PATTERNS
+from igmstan.selections.reading.read import open_source, read_selections
+from igmstan.selections.reading.sheet import Sheet
+from igmstan.selections.reading.sources import files_in
+
+Source = Selections | pd.DataFrame | str | os.PathLike[str]
+# A moderator may be a number in one data set and text in another, so each kind has its column.
+_NUMBERS, _TEXTS = "column:", "text:"
+
+
+@dataclass(frozen=True)
+class DataSets:
+    """Data sets as flat tables.
+
+    Attributes:
+        index: a row for each: `dataset`, its `start` and `stop` in `rows`, and any `problem`.
+        rows: a row for each condition.
+        answers: where people are named, how many `times` each `person` gave each `pattern`, in
+            order of the condition's `row`.
+    """
+
+    index: pd.DataFrame
+    rows: pd.DataFrame
+    answers: pd.DataFrame = field(default_factory=lambda: _answers([], np.empty(0, np.int64)))
+
+    def participants(self, start: int, stop: int) -> Participants | None:
+        """Who answered in a run of `rows`, which are numbered from 0."""
+        first, last = np.searchsorted(self.answers["row"], [start, stop])
+        if first == last:
+            return None
+        part = self.answers.iloc[first:last]
+        person, names = pd.factorize(part["person"])
+        row, pattern, times = (part[name].to_numpy() for name in ("row", "pattern", "times"))
+        return Participants.of(row - start, person, pattern, times, names.tolist())
+
+    def moderator_kinds(self, moderators: Sequence[str], factors: Sequence[str]) -> set[str]:
+        """Whether some data set has a "factor" among these, and whether some has a "numeric"."""
+        stored, kinds = {str(name).casefold() for name in self.rows}, set()
+        for name in moderators:
+            numeric = name not in factors and f"{_NUMBERS}{name}".casefold() in stored
+            if numeric:
+                kinds.add("numeric")
+            if not numeric or f"{_TEXTS}{name}".casefold() in stored:
+                kinds.add("factor")
+        return kinds
+
+    def selections(self, number: int) -> Selections:
+        """One data set."""
+        start, stop = self.index["start"].iloc[number], self.index["stop"].iloc[number]
+        rows = self.rows.iloc[start:stop]
+        others = (
+            rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})")
+            .dropna(axis=1, how="all")
+            .reset_index(drop=True)
+        )
+        patterns = rows.filter(PATTERNS).dropna(axis=1)
+        return Selections(
+            rows[list(CARDS)].to_numpy(np.int64),
+            rows["n"].to_numpy(np.int64),
+            tuple(rows["condition"]),
+            others.rename(columns=lambda name: name.partition(":")[2]),
+            patterns.to_numpy(np.int64) if patterns.size else None,
+            "patterns" if patterns.size else "counts",
+            participants=self.participants(start, stop),
+        )
+
+
+def is_folder(source: Source) -> bool:
+    """Whether each data set has a file of its own."""
+    return isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()
+
+
+def read_datasets(
+    source: Source, column: str, needed: Sequence[str], reading: Mapping[str, Any]
+) -> DataSets:
+    """`needed` are columns that the fits will use, and `reading` goes to `read_selections`."""
+    if isinstance(source, Selections):
+        names = np.array([*map(clean_text, source.column(column))], dtype=object)
+        return _assemble(list(dict.fromkeys(names)), [(source, names)], {}, needed)
+    if not isinstance(source, pd.DataFrame) and is_folder(source):
+        return _from_folder(Path(source).expanduser(), needed, reading)
+
+    sheet, how = open_source(source, moderators=needed, **reading)
+    ids, *_ = map(sheet.named, [column, *needed])
+    if (blank := sheet.holds(ids, [""])).any():
+        raise sheet.refusal(ids, blank, ". Name the data set on every row.")
+    number, names = sheet.groups([ids])[0], np.array(sheet.texts(ids), dtype=object)
+    by = None if how.by is None else [*how.by, ids]
+    marking = Columns(sheet, how).marking if how.grouped else None
+    how = replace(how, by=by, moderators=[*how.moderators, ids], within=ids, marking=marking)
+    problems: dict[str, str] = {}
+    parts = []
+    for part in _readable_parts(sheet, how, number, names, problems):
+        parts.append((part, part.columns[ids].to_numpy(object)))
+    _announce_notes(parts)
+    return _assemble(list(names), parts, problems, needed)
+
+
+def _readable_parts(
+    sheet: Sheet, how: Reading, number: np.ndarray, names: np.ndarray, problems: dict[str, str]
+) -> Iterator[Selections]:
+    """Read all at once. On an error or a doubt read each half by itself, down to one data set."""
+    low, high = number.min(), number.max()
+    try:
+        part = read_conditions(sheet, how)
+        moderators = [name for name in map(sheet.named, how.moderators) if name != how.within]
+        if low == high or not _numbers_among_text(part, moderators):
+            yield part
+            return
+    except RowError as error:
+        if low == high:
+            problems[names[low]] = str(error)
+            return
+    for half in (number <= (low + high) // 2, number > (low + high) // 2):
+        rows = np.flatnonzero(half)
+        yield from _readable_parts(sheet.take(rows), how, number[rows], names, problems)
+
+
+def _numbers_among_text(data: Selections, names: list[str]) -> bool:
+    """Whether one data set's text may have turned the others' numeric moderator into a factor."""
+    texts = data.columns.filter(names).select_dtypes(exclude="number").to_numpy().ravel()
+    return any(parse_number(clean_text(text), None) is not None for text in pd.unique(texts))
+
+
+def _from_folder(folder: Path, needed: Sequence[str], reading: Mapping[str, Any]) -> DataSets:
+    files, notes = files_in(folder)
+    for note in notes:
+        announce(note)
+    parts, problems, unused = [], {}, []
+    for path in files:
+        try:
+            try:
+                data = read_selections(path, moderators=needed, **reading)
+            except UnusedOptionError as error:
+                # An option for text files may serve a folder that holds workbooks too.
+                unused.append(error)
+                with unused_options_allowed():
+                    data = read_selections(path, moderators=needed, **reading)
+            parts.append((data, np.full(len(data), path.name, dtype=object)))
+        except InputError as error:
+            problems[path.name] = str(error).replace(str(path), path.name)
+    if len(unused) == len(files) and len({error.option for error in unused}) == 1:
+        raise unused[0]
+    _announce_notes(parts)
+    return _assemble([path.name for path in files], parts, problems, needed)
+
+
+def _announce_notes(parts: list[tuple[Selections, np.ndarray]]) -> None:
+    for note in dict.fromkeys(note for data, _ in parts for note in data.notes):
+        announce(note)
+
+
+def _assemble(
+    names: list[str],
+    parts: list[tuple[Selections, np.ndarray]],
+    problems: dict[str, str],
+    needed: Sequence[str],
+) -> DataSets:
+    empty = pd.DataFrame(columns=["condition", "n", *CARDS])
+    rows = pd.concat([_flat(data, needed) for data, _ in parts] or [empty], ignore_index=True)
+    for name in rows.columns[rows.dtypes == "object"]:
+        rows[name] = rows[name].map(clean_text, na_action="ignore").astype("string")
+    owner = pd.Index(names).get_indexer(pd.Index(np.concatenate([[], *(own for _, own in parts)])))
+    sizes = np.bincount(owner, minlength=len(names))
+    index = pd.DataFrame(
+        {"dataset": names, "start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)}
+    )
+    index["problem"] = [
+        problems.get(name, "" if size else "Every answer is blank.")
+        for name, size in zip(names, sizes, strict=True)
+    ]
+    order = np.argsort(owner, kind="stable")
+    answers = _answers([data for data, _ in parts], np.argsort(order))
+    return DataSets(index, rows.iloc[order].reset_index(drop=True), answers)
+
+
+def _answers(parts: list[Selections], place: Ints) -> pd.DataFrame:
+    """`place` has the row that each condition of the parts ends up in."""
+    kinds = {"row": "int64", "person": "string", "pattern": "int64", "times": "int64"}
+    tables, start = [pd.DataFrame(columns=list(kinds)).astype(kinds)], 0
+    for data in parts:
+        if who := data.participants:
+            condition, person, pattern, times = who.canonical().T
+            columns = [place[start + condition], np.sort(who.names)[person], pattern, times]
+            tables.append(pd.DataFrame(dict(zip(kinds, columns, strict=True))).astype(kinds))
+        start += len(data)
+    return pd.concat(tables).sort_values("row", kind="stable").reset_index(drop=True)
+
+
+def _flat(data: Selections, needed: Sequence[str]) -> pd.DataFrame:
+    wanted = {name.casefold() for name in needed}
+    others = data.columns[[name for name in data.columns if str(name).casefold() in wanted]]
+    names = [(_NUMBERS if v.dtype.kind in "iuf" else _TEXTS) + str(k) for k, v in others.items()]
+    tables = [replace(data, columns=others.set_axis(names, axis=1), participants=None).to_frame()]
+    if data.patterns is not None:
+        tables.append(pd.DataFrame(data.patterns, columns=list(PATTERNS)))
+    return pd.concat(tables, axis=1)

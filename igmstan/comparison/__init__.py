@@ -1,0 +1,1 @@
+"""Which model, group or hypothesis?"""

@@ -1,0 +1,106 @@
+"""`run_stan`: a user's own Stan program, through our cache, checks and reruns."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from igmstan._support.arrays import Floats
+from igmstan._support.messages import issue_warnings
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan._support.text import column_names, format_table
+from igmstan.backend.programs import load_program
+from igmstan.errors import InputError
+from igmstan.fits.posterior import arviz_container
+from igmstan.inference.draw_summaries import describe_draws
+from igmstan.inference.nuts import Diagnostics, Request, run_chains
+from igmstan.options import DEFAULT_LEVEL, check_level
+
+
+@dataclass(frozen=True, repr=False)
+class StanRun:
+    """The draws of a user's program: each variable by chain, draw and then its own axes.
+
+    A tuple's slots are `name.1` and so on, and a complex number is `name.real` and `name.imag`.
+    """
+
+    draws: dict[str, Floats]
+    sampler_statistics: dict[str, np.ndarray]
+    estimates: pd.DataFrame
+    diagnostics: Diagnostics
+    seed: int
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each monitored number. The estimate is the median."""
+        return self.estimates.rename_axis("parameter").copy()
+
+    def to_arviz(self) -> Any:
+        """The installed ArviZ's own container."""
+        from arviz_base import from_dict
+
+        groups = {"posterior": self.draws, "sample_stats": self.sampler_statistics}
+        return arviz_container(from_dict(groups, sample_dims=["chain", "draw"]))
+
+    def __repr__(self) -> str:
+        table = format_table(self.estimates).to_string(max_rows=40)
+        return f"{table}\n\nMedians; {self.diagnostics.divergences} divergences, seed {self.seed}"
+
+
+def run_stan(
+    program: str | os.PathLike[str],
+    data: Mapping[str, object],
+    *,
+    monitor: str | Sequence[str] | None = None,
+    level: float = DEFAULT_LEVEL,
+    chains: int = 4,
+    warmup: int | None = None,
+    draws: int | None = None,
+    thin: int = 1,
+    target_accept: float | None = None,
+    seed: int | None = None,
+) -> StanRun:
+    """Build and sample your own Stan program, which may include the library.
+
+    `monitor` names the variables to summarise and check; by default, every one that is not
+    constant or a whole number. The sampler's options and reruns are those of `fit_bayes`.
+    """
+    loaded = load_program(Path(program).expanduser())
+    level, seed = check_level(level), resolve_seed(seed)
+    request = Request(chains, warmup, draws, thin, target_accept)
+    request.check_memory(1)
+    wanted = None if monitor is None else column_names(monitor)
+    run = run_chains(
+        loaded,
+        data,
+        request,
+        request.first(1000, "diag"),
+        random_stream(seed, "stan"),
+        None,
+        lambda found: _scalars(found, wanted),
+    )
+    issue_warnings(run.complaints, [])
+    monitored = np.stack(list(run.monitored.values()))
+    columns = {"estimate": np.median(monitored, axis=(1, 2)), **describe_draws(monitored, level)}
+    estimates = pd.DataFrame(columns, index=list(run.monitored)).join(run.convergence)
+    return StanRun(run.draws, run.sampler_statistics, estimates, run.diagnostics, seed)
+
+
+def _scalars(draws: dict[str, Floats], wanted: list[str] | None) -> dict[str, Floats]:
+    names = [name for name in draws if not name.endswith("__")]
+    # A tuple's name stands for all of its slots.
+    parts = {key: [n for n in names if f"{n}.".startswith(f"{key}.")] for key in wanted or names}
+    if unknown := [name for name, found in parts.items() if not found]:
+        raise InputError(f"The program has no variable {unknown[0]!r}; choose from {names}.")
+    scalars = {}
+    for name in chain(*parts.values()):
+        for index in np.ndindex(draws[name].shape[2:]):
+            values = draws[name][(..., *index)]
+            if wanted or (np.ptp(values) > 0 and (values != np.round(values)).any()):
+                place = ",".join(str(position + 1) for position in index)
+                scalars[f"{name}[{place}]" if index else name] = values
+    return scalars or {"lp__": draws["lp__"]}

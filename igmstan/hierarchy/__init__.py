@@ -1,1 +1,0 @@
-"""The hierarchical model's population: its design, its draws and its integrals."""

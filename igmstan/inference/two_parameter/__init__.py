@@ -1,0 +1,1 @@
+"""The accelerator: quadrature and a global maximum, for models with two parameters."""

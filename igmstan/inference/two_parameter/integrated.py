@@ -1,0 +1,222 @@
+"""Each condition's likelihood with its own a and c integrated out.
+
+One lattice for each condition, wide enough for every draw of the population, turns each draw's
+integral into (weights along a) · lattice · (weights along c).
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from igmstan._support.arrays import Floats, Ints
+from igmstan._support.cpus import available_cpus, single_threaded_blas
+from igmstan.inference.population import Population
+from igmstan.inference.two_parameter.quadrature.integrate import Integral, integrate
+from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
+from igmstan.inference.two_parameter.quadrature.surface import SIDE, Surface, node_logits
+from igmstan.models.domain import Domain
+from igmstan.models.families import log_coefficients, log_none, saturated_kernel
+from igmstan.models.spline import table_for
+from igmstan.selections.data import Selections
+
+# The trapezoid rule needs a normal at least this many cells wide.
+_NARROWEST = 0.97
+_WEIGHTS_AT_ONCE = 60_000
+_CONDITIONS_AT_ONCE = 32
+
+
+@lru_cache(maxsize=2)
+def _surface(epsilon: float) -> Surface:
+    """The normal prior is in the weights, so all conditions and fits share one surface."""
+    table = table_for(epsilon)
+
+    def terms(x: Floats, y: Floats) -> Floats:
+        log_odds = table.log_odds(x, y)
+        x, y = np.broadcast_arrays(x, y)
+        # Both signs, since the engine's weights must not be negative.
+        rest = [log_none(log_odds), x, y, -x, -y, -(x**2) / 2, -(y**2) / 2, np.zeros_like(x)]
+        return np.concatenate([log_odds, np.stack(rest, axis=-1)], axis=-1)
+
+    return Surface(terms, Domain(epsilon))
+
+
+def under_normal_priors(
+    counts: Floats, n: Floats, epsilon: float, mean: Floats, sd: Floats, smooth: float = SMOOTH
+) -> Iterator[Integral]:
+    """Integrate each likelihood times exp(x·mean/sd² − x²/2sd²) over both logits."""
+    pull = mean / sd**2
+    prior = [np.maximum(pull, 0), np.maximum(-pull, 0), sd**-2.0, np.ones(len(n))]
+    ceiling = saturated_kernel(counts, n) + (pull * mean).sum(axis=1) / 2
+    return integrate(_surface(epsilon), np.column_stack([counts, n, *prior]), ceiling, smooth)
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The data as a hierarchical model sees them."""
+
+    data: Selections
+    epsilon: float
+    design_effect: float = 1.0
+
+    def integrated(self, population: Population) -> Floats:
+        """log p(a condition's counts | population), by the population's axes and then condition."""
+        by_condition = self._for_each(
+            population, lambda rows, grid, *normal: [grid.integrals(*normal)] * len(rows)
+        )
+        coefficients = log_coefficients(*self.data.effective(self.design_effect))
+        return (by_condition.T + coefficients).reshape(*population.sigma_a.shape, -1)
+
+    def draw_conditions(self, population: Population, random: np.random.Generator) -> Floats:
+        """logit a and logit c of each condition, one for each draw of the population."""
+        streams = random.spawn(len(self.data))
+        by_condition = self._for_each(
+            population,
+            lambda rows, grid, *normal: [grid.draws(*normal, streams[row]) for row in rows],
+            fine=True,
+        )
+        return np.moveaxis(by_condition, 0, -1).reshape(2, *population.sigma_a.shape, -1)
+
+    def _for_each(
+        self,
+        population: Population,
+        task: Callable[[Ints, "_Grid", Floats, Floats], list[Floats]],
+        *,
+        fine: bool = False,
+    ) -> Floats:
+        """`task` gets alike conditions' rows and grid, and means and SDs by parameter and draw."""
+        data = self.data
+        table = np.column_stack(
+            [*data.effective(self.design_effect), population.design.matrix(data)]
+        )
+        distinct, kind = np.unique(table, axis=0, return_inverse=True)
+        alike = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind)))
+        counts, n = distinct[:, :4], distinct[:, 4]
+        means = np.stack(population.means(distinct[:, 5:])).reshape(2, -1, len(n))
+        means = np.ascontiguousarray(means.transpose(2, 0, 1))
+        sigmas = np.stack([population.sigma_a.ravel(), population.sigma_c.ravel()])
+        centre = np.median(means, axis=2)
+        reach = np.quantile(np.hypot(means - centre[..., None], sigmas), 0.99, axis=2)
+        # A normal narrower than the cells needs the likelihood between nodes, so finer cells.
+        vanishing = (np.quantile(sigmas, 0.05, axis=1) < 0.55 * reach.max(axis=0)).any()
+        smooth = SMOOTH / (6 if vanishing or fine else 1.5)
+        results: dict[int, Floats] = {}
+
+        def fill(rows: Ints) -> None:
+            for integral in under_normal_priors(
+                counts[rows], n[rows], self.epsilon, centre[rows], reach[rows], smooth
+            ):
+                for owner, row in enumerate(rows[integral.lattice.rows]):
+                    grid = _Grid(integral, owner, centre[row], reach[row])
+                    results.update(
+                        zip(alike[row], task(alike[row], grid, means[row], sigmas), strict=True)
+                    )
+
+        _surface(self.epsilon)
+        chunks = np.array_split(np.arange(len(n)), -(-len(n) // _CONDITIONS_AT_ONCE))
+        with single_threaded_blas(), ThreadPoolExecutor(available_cpus()) as pool:
+            list(pool.map(fill, chunks))
+        return np.array([results.pop(row) for row in range(len(data))])
+
+
+class _Axis(NamedTuple):
+    """Nodes, their cells' widths, and the log of the wide normal that shaped the lattice."""
+
+    logits: Floats
+    widths: Floats
+    wide: Floats
+
+
+class _Grid:
+    """One condition's lattice as a matrix, in which each draw's normal replaces the wide one."""
+
+    def __init__(self, integral: Integral, owner: int, centre: Floats, reach: Floats) -> None:
+        lattice = integral.lattice
+        own = lattice.owner == owner
+        self.axes, places = [], []
+        for axis in (0, 1):
+            strips, strip = np.unique(lattice.block[own, axis], return_inverse=True)
+            level = lattice.level[owner, axis, None]
+            logits, widths = (values.ravel() for values in node_logits(level, strips))
+            wide = logits * (centre[axis] - logits / 2) / reach[axis] ** 2
+            self.axes.append(_Axis(logits, widths, wide))
+            places.append(SIDE * strip[:, None] + np.arange(SIDE))
+        rows, columns = np.broadcast_arrays(places[0][:, :, None], places[1][:, None, :])
+        sparse = csr_array((integral.mass[own].ravel(), (rows.ravel(), columns.ravel())))
+        # A long diagonal ridge would not fit in a dense matrix.
+        self.mass = sparse.toarray() if np.prod(sparse.shape) < 20 * sparse.nnz else sparse
+        self.log_total = float(integral.log_total[owner])
+
+    def _in_parts(self, means: Floats, sigmas: Floats) -> Iterator[list["_Normal"]]:
+        step = max(_WEIGHTS_AT_ONCE // max(self.mass.shape), 1)
+        for start in range(0, means.shape[1], step):
+            part = slice(start, start + step)
+            yield [
+                _Normal(self.axes[axis], means[axis, part], sigmas[axis, part]) for axis in (0, 1)
+            ]
+
+    def integrals(self, means: Floats, sigmas: Floats) -> Floats:
+        """The log of the kernel's integral under each draw's normal."""
+        parts = []
+        for a, c in self._in_parts(means, sigmas):
+            total = np.einsum("ij,ij->i", a.narrowed_weights() @ self.mass, c.narrowed_weights())
+            parts.append(np.log(np.maximum(total, 1e-300)) + a.log_scale + c.log_scale)
+        return np.asarray(np.concatenate(parts) + self.log_total)
+
+    def draws(self, means: Floats, sigmas: Floats, random: np.random.Generator) -> Floats:
+        """A point for each draw's normal: a node along a, and then one along c given that."""
+        parts = []
+        for a, c in self._in_parts(means, sigmas):
+            row = _pick(a.weights * (c.weights @ self.mass.T), random)
+            chosen = np.arange(self.mass.shape[0]) == row[:, None]
+            column = _pick(c.weights * (chosen * 1.0 @ self.mass), random)
+            parts.append([a.within(row, random), c.within(column, random)])
+        return np.concatenate(parts, axis=1)
+
+
+def _pick(weights: Floats, random: np.random.Generator) -> Ints:
+    """A column of each row, in proportion to its weight."""
+    cumulative = np.cumsum(weights, axis=1)
+    return np.asarray((cumulative < random.random((len(weights), 1)) * cumulative[:, -1:]).sum(1))
+
+
+class _Normal:
+    """Each draw's normal density over the wide one, by draw and node, without `log_scale`.
+
+    A normal narrower than a cell is widened to `sd`, since the nodes would miss it.
+    """
+
+    def __init__(self, axis: _Axis, mean: Floats, sigma: Floats) -> None:
+        self.axis, self.mean, self.sigma = axis, mean, sigma
+        self.sd = np.maximum(sigma, _NARROWEST * np.interp(mean, axis.logits, axis.widths))
+        self._squares = np.subtract.outer(mean, axis.logits)
+        self._squares *= (1 / self.sd)[:, None]
+        np.square(self._squares, out=self._squares)
+        log_weights = -0.5 * self._squares
+        log_weights -= axis.wide
+        top = log_weights.max(axis=1)
+        log_weights -= top[:, None]
+        self.weights = np.exp(np.maximum(log_weights, -300, out=log_weights), out=log_weights)
+        self.log_scale = top - np.log(self.sd * np.sqrt(2 * np.pi))
+
+    def narrowed_weights(self) -> Floats:
+        """For an integral: Hermite terms take the added variance out again."""
+        narrow, weights = self.sd > self.sigma, self.weights
+        s, added = self._squares[narrow], (1 - (self.sigma / self.sd) ** 2)[narrow, None]
+        sixth = (((s - 15) * s + 45) * s - 15) / 48
+        fourth = ((s - 6) * s + 3) / 8
+        weights[narrow] *= 1 - added * ((s - 1) / 2 - added * (fourth - added * sixth))
+        return weights
+
+    def within(self, node: Ints, random: np.random.Generator) -> Floats:
+        """A point in each node's cell. Where the normal was widened, the point is pulled back."""
+        width = self.axis.widths[node]
+        point = self.axis.logits[node] + width * (random.random(len(node)) - 0.5)
+        shrinkage = np.where(
+            self.sd > self.sigma, self.sigma / np.hypot(self.sd, width / 12**0.5), 1
+        )
+        return np.asarray(self.mean + (point - self.mean) * shrinkage)

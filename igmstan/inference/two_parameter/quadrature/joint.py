@@ -1,0 +1,127 @@
+"""One data set's exact posterior: its summaries, density, joint mode and regions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from igmstan._support.arrays import Bools, Floats
+from igmstan._support.cpus import single_threaded_blas
+from igmstan.inference.two_parameter.quadrature.integrate import Integral, integrate
+from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
+from igmstan.inference.two_parameter.quadrature.summaries import summarise
+from igmstan.inference.two_parameter.quadrature.surface import Surface
+from igmstan.options import check_level
+
+REGION_LEVELS = (0.5, 0.9, 0.95, 0.99)
+_OUTLINE_NODES = 400
+
+
+def log_joint_density(
+    surface: Surface, weights: Floats, log_total: Floats | float, x: Floats, y: Floats
+) -> Floats:
+    """Of the model's two parameters, at logits. There may be a row of `weights` for each point."""
+    on_logits: Floats = np.einsum("...i,...i", surface.terms(x, y), weights) - log_total
+    return on_logits - surface.domain.log_jacobian(x, y)
+
+
+class Posterior:
+    """`summaries` has one row. `log_total` lacks the likelihood's constant."""
+
+    def __init__(
+        self, surface: Surface, weights: Floats, ceiling: float, probabilities: Floats
+    ) -> None:
+        self.surface, self.weights, self.ceiling = surface, weights, np.array([ceiling])
+        with single_threaded_blas():
+            *_, last = summarise(surface, weights[None], self.ceiling, probabilities)
+        _, self.summaries, self.integral = last
+        self.log_total = float(self.integral.log_total[0])
+        self.error = float(self.integral.error[0])
+
+    def _log_density(self, x: Floats, y: Floats) -> Floats:
+        return log_joint_density(self.surface, self.weights, self.log_total, x, y)
+
+    def _at_nodes(self, integral: Integral) -> tuple[Floats, Floats, Floats]:
+        logits = integral.lattice.logits
+        x, y = np.broadcast_arrays(logits[:, 0, :, None], logits[:, 1, None, :])
+        return x.ravel(), y.ravel(), self._log_density(x, y).ravel()
+
+    def density(self, first: ArrayLike, second: ArrayLike) -> Floats:
+        """The joint density of the model's two parameters; 0 outside its domain."""
+        points = np.broadcast_arrays(np.asarray(first, float), np.asarray(second, float))
+        x, y = self.surface.domain.logits(*points)
+        inside = np.isfinite(x) & np.isfinite(y)
+        log_density = self._log_density(np.where(inside, x, 0), np.where(inside, y, 0))
+        return np.exp(np.where(inside, log_density, -np.inf))
+
+    def joint_mode(self) -> tuple[float, float]:
+        """Where the density is highest, from the best node of each of several distant areas."""
+        from scipy.optimize import minimize
+
+        def depth(at: Floats) -> float:
+            return -float(self._log_density(*np.clip(at, -150, 150)[:, None])[0])
+
+        x, y, log_density = self._at_nodes(self.integral)
+        nodes, peaks = np.column_stack([x, y]), []
+        step = np.sqrt(np.cov(nodes.T, aweights=self.integral.mass.ravel(), ddof=0).diagonal())
+        for _ in range(3):
+            start = nodes[log_density.argmax()]
+            simplex = start + np.vstack([[0, 0], np.diag(step / 10)])
+            options: Any = {"initial_simplex": simplex, "xatol": 1e-5, "fatol": 1e-9}
+            peaks.append(minimize(depth, start, method="Nelder-Mead", options=options))
+            log_density[(np.abs(nodes - start) < step).all(axis=1)] = -np.inf
+        best_x, best_y = min(peaks, key=lambda peak: peak.fun).x[:, None]
+        return expit(best_x).item(), self.surface.domain.second(best_x, best_y)[0].item()
+
+    def regions(self, levels: Sequence[float]) -> dict[float, "Region"]:
+        """Highest-density regions, from a lattice fine enough to place them within about 0.002."""
+        from contourpy import contour_generator
+
+        levels = [check_level(level) for level in levels]
+        fine = self.integral
+        for finer in (16, 256):
+            if (fine.mass**2).sum() > 2e-4:
+                (fine,) = integrate(self.surface, self.weights[None], self.ceiling, SMOOTH / finer)
+        x, y, log_density = self._at_nodes(fine)
+        order = np.argsort(-log_density)
+        mass = fine.mass.ravel()[order]
+        thresholds = np.interp(levels, np.cumsum(mass) - mass / 2, log_density[order])
+
+        near = log_density > thresholds.min() - 3
+        lines = [np.unique(logits[near]) for logits in (x, y)]
+        spaced = (
+            np.interp(np.linspace(0, len(v) - 1, _OUTLINE_NODES), range(len(v)), v) for v in lines
+        )
+        grid_x, grid_y = np.meshgrid(*spaced)
+        height = self._log_density(grid_x, grid_y)
+        second = self.surface.domain.second(grid_x, grid_y)[0]
+        contours = contour_generator(expit(grid_x), second, height, fill_type="OuterOffset")
+        regions = {}
+        for level, threshold in zip(levels, thresholds, strict=True):
+            filled = contours.filled(threshold, np.inf)
+            rings = [np.split(points, ends[1:-1]) for points, ends in zip(*filled, strict=True)]
+            outlines = [ring for piece in rings for ring in piece]
+            regions[level] = Region(level, float(np.exp(threshold)), outlines, self)
+        return regions
+
+
+@dataclass(frozen=True)
+class Region:
+    """The smallest area that holds `level` of the joint posterior.
+
+    Attributes:
+        density: the joint density on its boundary.
+        outlines: closed curves, each an array of points with a column for each parameter.
+    """
+
+    level: float
+    density: float
+    outlines: list[Floats] = field(repr=False)
+    _posterior: Posterior = field(repr=False)
+
+    def contains(self, first: ArrayLike, second: ArrayLike) -> Bools:
+        """Whether points, such as (a, b), are in the region."""
+        return self._posterior.density(first, second) >= self.density

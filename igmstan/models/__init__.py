@@ -1,0 +1,1 @@
+"""What is observed (families), how parameters give its probabilities (models), and priors."""

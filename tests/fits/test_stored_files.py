@@ -1,0 +1,115 @@
+"""Damage is found and named, and what earlier formats stored still opens."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import STORED, long_table
+
+import igmstan as igm
+from igmstan.backend.cache import cache_folder
+from igmstan.models.spline import Table
+
+
+def damaged(content, tries):
+    """Copies with 512 bytes zeroed, anywhere up to the very end, and copies that are cut short."""
+    starts = [*np.linspace(0, len(content) - 512, tries).astype(int)]
+    zeroed = (content[:start] + bytes(512) + content[start + 512 :] for start in starts)
+    return [*(copy for copy in zeroed if copy != content), content[:-1], content[:-79], b""]
+
+
+def test_a_damaged_result_is_named_and_fitted_again(tmp_path, capsys):
+    source = long_table(1100, 1)
+    igm.run_batch(source, tmp_path, seed=1)
+    whole, piece = igm.collect_batch(tmp_path), tmp_path / "results" / "0000001.parquet"
+    for content in damaged(piece.read_bytes(), 30):
+        piece.write_bytes(content)
+        with pytest.raises(igm.InputError, match=r"Damaged: .*0000001\.parquet"):
+            igm.collect_batch(tmp_path)
+    status = igm.batch_status(tmp_path)
+    assert (status.missing, status.damaged) == (100, (piece,)) and piece.name in repr(status)
+    assert igm.collect_batch(tmp_path, partial=True)["status"].eq("missing").sum() == 100
+    assert igm.run_batch(source, tmp_path).outcomes == {"ok": 1100}
+    assert f"{piece} is damaged" in capsys.readouterr().err
+    pd.testing.assert_frame_equal(igm.collect_batch(tmp_path), whole, check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["rows.parquet", "index.parquet", "answers.parquet"])
+def test_a_damaged_plan_is_named(tmp_path, name):
+    igm.run_batch(long_table(3, 1), tmp_path / "first", seed=1)
+    path = shutil.copytree(tmp_path / "first", tmp_path / "copy") / "plan" / name
+    path.write_bytes(damaged(path.read_bytes(), 2)[0])
+    with pytest.raises(igm.InputError, match=f"{name} is damaged"):
+        igm.run_batch(long_table(3, 1), tmp_path / "copy")
+
+
+def test_edited_settings_are_damage(tmp_path):
+    igm.run_batch(long_table(3, 1), tmp_path, seed=1)
+    path = tmp_path / "plan" / "settings.json"
+    path.write_text(path.read_text().replace("0.95", "0.85"))
+    with pytest.raises(igm.InputError, match=r"settings\.json is damaged"):
+        igm.collect_batch(tmp_path)
+
+
+def test_a_damaged_fit_is_refused_and_a_batch_makes_it_again(tmp_path):
+    options = {"estimator": "mle", "save_fits": True, "seed": 1, "workers": 1}
+    igm.run_batch(long_table(2, 1), tmp_path, **options)
+    path = tmp_path / "fits" / "0000002.nc"
+    summary = igm.load_fit(path).summary()
+    for content in damaged(path.read_bytes(), 15):
+        path.write_bytes(content)
+        with pytest.raises(igm.InputError, match=r"0000002\.nc .*damaged"):
+            igm.load_fit(path)
+    assert igm.batch_status(tmp_path).damaged == (path,)
+    igm.run_batch(long_table(2, 1), tmp_path, **options)
+    assert igm.load_fit(path).summary().equals(summary)
+
+
+def test_a_damaged_table_in_the_cache_is_made_again(programs, tmp_path, monkeypatch):
+    (tmp_path / "programs").symlink_to(cache_folder() / "programs")
+    monkeypatch.setenv("IGMSTAN_CACHE", str(tmp_path))
+    monkeypatch.setenv("CMDSTAN", str(programs["evaluate"].toolchain.cmdstan))
+    Table(0.1)
+    (path,) = (tmp_path / "tables").iterdir()
+    whole = path.read_bytes()
+    path.write_bytes(damaged(whole, 3)[1])
+    Table(0.1)
+    assert path.read_bytes() == whole
+
+
+def test_a_version_1_folder_of_trials_keeps_the_papers_likelihood(tmp_path):
+    """It holds 1,001 data sets, and was stored with the piece of the last one done."""
+    source = STORED / "v1_batch_trials.csv"
+    folder = shutil.copytree(STORED / "v1_batch_trials", tmp_path / "batch")
+    with pytest.raises(igm.InputError, match=r"design_effect was 1\.0 and is now 2"):
+        igm.run_batch(source, folder, design_effect=2, chains=2)
+    # Its command had an option that has no effect, and would be refused in a new folder.
+    assert igm.run_batch(source, folder, chains=2).outcomes == {"ok": 1001}
+    # A study passes the default on, and a doubt about who answered does not matter here.
+    doubtful = pd.read_csv(source).assign(subject="maths")
+    assert igm.run_batch(doubtful, folder, chains=2, design_effect=None).missing == 0
+    found, data = igm.collect_batch(folder), igm.read_selections(source, by="dataset")
+    assert found["design_effect"].eq(1).all() and igm.fit_many(data)["design_effect"].iloc[0] > 2
+    expected = igm.fit_many(data.counts, data.n)["a_upper"].to_numpy()
+    assert found["a_upper"].to_numpy() == pytest.approx(expected)
+
+
+def test_version_2_files_open_and_resume(tmp_path):
+    folder = shutil.copytree(STORED / "v2_batch", tmp_path / "batch")
+    assert igm.batch_status(folder).missing == 1
+    options = {"estimator": "mle", "save_fits": True, "workers": 1}
+    assert igm.run_batch(STORED / "v2_batch.csv", folder, **options).outcomes == {"ok": 2}
+    row = igm.collect_batch(folder).iloc[0]
+    fit = igm.load_fit(folder / row["file"])
+    assert (fit.design_effect, fit.summary()["lower"]["a"]) == (
+        row["design_effect"],
+        row["a_lower"],
+    )
+    assert fit.design_effect > 1 and (fit.data.people, fit.data.trials) == (10, 40)
+
+
+def test_a_stored_fit_keeps_its_order_of_levels():
+    data = igm.load_fit(STORED / "levels_v2.nc").data
+    assert data.columns["content"].tolist() == ["abstract", "deontic"]
+    assert data.levels("content")[1] == ["deontic", "abstract"]
