@@ -83,12 +83,8 @@ transformed parameters {
 }
 model {
   target += igm_prior_uniform(coefficients_a[1], coefficients_c[1]);
-  if (K_a + K_c > 0) {
-    tail(coefficients_a, K_a) ~ normal(0, beta_sd_a);
-    tail(coefficients_c, K_c) ~ normal(0, beta_sd_c);
-  }
-  sigma_a ~ normal(0, sigma_scale);
-  sigma_c ~ normal(0, sigma_scale);
+  igm_population_lp(coefficients_a, beta_sd_a, sigma_a, sigma_scale);
+  igm_population_lp(coefficients_c, beta_sd_c, sigma_c, sigma_scale);
   logit_a ~ normal(design_a * coefficients_a, sigma_a);
   logit_c ~ normal(design_c * coefficients_c, sigma_c);
   target += sum(igm_log_kernel(real_counts, real_n,

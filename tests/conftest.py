@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, settings
 
 import igmstan as igm
 from igmstan.backend.build import build
-from igmstan.backend.programs import PROGRAMS
 from igmstan.cli import main
+from igmstan.models.information_gain import default_programs
 
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile(
@@ -25,10 +25,11 @@ def pytest_configure():
     import arviz  # noqa: F401
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="session")
 def programs():
-    """Without a CmdStan this raises, so every test fails and none is skipped."""
-    return dict(zip((program.name for program in PROGRAMS), build(*PROGRAMS), strict=True))
+    """The built programs, by name. A fit builds what it needs by itself."""
+    wanted = default_programs()
+    return dict(zip((program.name for program in wanted), build(*wanted), strict=True))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import os
 import sys
 import uuid
@@ -64,7 +65,7 @@ def _copy_permissions(old: Path, new: Path) -> None:
     os.chown(new, status.st_uid, -1)  # last, since only root may give a file away
 
 
-def write_file(path: str | os.PathLike[str], content: bytes | bytearray) -> None:
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
     """Write a user's file whole or not at all."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
@@ -83,13 +84,14 @@ _ZEROS = b"0" * 64
 BLANK = _MARK + _ZEROS
 
 
-def with_checksum(content: bytes | memoryview, ending: bytes = b"") -> bytearray:
-    """`content` and then `ending`, with the last BLANK in them filled in."""
-    whole = bytearray(content)
-    whole += ending
-    start = whole.rindex(BLANK) + len(_MARK)
-    whole[start : start + len(_ZEROS)] = hashlib.sha256(whole).hexdigest().encode()
-    return whole
+def with_checksum(file: io.BytesIO, ending: bytes = b"") -> bytes:
+    """The file and then `ending`, with the last BLANK in them filled in. It makes no copy."""
+    file.seek(0, os.SEEK_END)
+    file.write(ending)
+    digest = hashlib.sha256(file.getvalue()).hexdigest().encode()
+    file.seek(file.getvalue().rindex(BLANK) + len(_MARK))
+    file.write(digest)
+    return file.getvalue()
 
 
 def is_intact(content: bytes) -> bool | None:

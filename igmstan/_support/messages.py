@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
@@ -35,28 +35,26 @@ def no_progress_bars() -> AbstractContextManager[None]:
     return setting(_bars, False)
 
 
+def shows_progress() -> bool:
+    """Whether a bar would be seen."""
+    return _watched() and _bars.get()
+
+
 @contextmanager
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], object]]:
     """Yield a function that advances a bar, which appears once the work has taken a second."""
-    if not (_watched() and _bars.get()):
+    if not shows_progress():
         yield lambda _: None
         return
     with tqdm(desc=label, total=total, delay=BAR_DELAY, leave=False) as bar:
         yield bar.update
 
 
-_aloud = ContextVar("aloud", default=True)
-
-
-def issue_warnings(convergence: list[str], others: list[str]) -> tuple[str, ...]:
-    """Warn the estimator's caller, and return the texts for the fit to keep."""
-    if _aloud.get():
-        for category, texts in ((ConvergenceWarning, convergence), (FitWarning, others)):
-            for text in texts:
-                warnings.warn(text, category, stacklevel=3)
-    return (*convergence, *others)
-
-
-def warnings_kept_in_fits() -> AbstractContextManager[None]:
-    """For a caller that reports them itself. Python's own filters would affect every thread."""
-    return setting(_aloud, False)
+def issue_warnings(convergence: Sequence[str], others: Sequence[str]) -> None:
+    """Warn at the user's own line, which is the first outside this package."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("igmstan."):
+        frame, depth = frame.f_back, depth + 1
+    for category, texts in ((ConvergenceWarning, convergence), (FitWarning, others)):
+        for text in texts:
+            warnings.warn(text, category, stacklevel=depth)

@@ -52,3 +52,8 @@ def format_table(table: pd.DataFrame) -> pd.DataFrame:
 def column_names(names: str | Iterable[str]) -> list[str]:
     """One name or several, as a list."""
     return [clean_text(name) for name in ([names] if isinstance(names, str | int) else names)]
+
+
+def numbered(size: int) -> tuple[str, ...]:
+    """Labels from "1" up."""
+    return tuple(map(str, range(1, size + 1)))

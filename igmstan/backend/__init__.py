@@ -1,1 +1,1 @@
-"""Finds or installs CmdStan, then builds, runs and reads. Nothing else imports cmdstanpy."""
+"""Finds or installs CmdStan, builds programs, and runs them through cmdstanpy."""

@@ -10,7 +10,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from igmstan._support.cpus import available_cpus
 from igmstan._support.files import written_atomically
 from igmstan._support.messages import announce, mention
 from igmstan.backend.cache import cache_folder, cache_key, lock
@@ -85,7 +84,7 @@ def _build_all(programs: Sequence[Program], toolchain: Toolchain) -> None:
             f"make cannot build in {tempfile.gettempdir()}: set TMPDIR to a path with no space."
         )
     with workspace(f"build the Stan code ({names})") as space:
-        space.map(lambda program: _build(program, toolchain, space), programs, available_cpus())
+        space.map(lambda program: _build(program, toolchain, space), programs)
 
 
 def _build(program: Program, toolchain: Toolchain, space: Workspace) -> None:
@@ -115,8 +114,7 @@ def _translate(program: Program, toolchain: Toolchain, space: Workspace) -> Path
             [toolchain.stanc, *flags, f"{sources}/{program.name}.stan"], toolchain.environment()
         )
     except BackendError as error:
-        mistake = re.search(r"(Syntax|Semantic) error.*", error.output, re.DOTALL)
-        if mistake and not program.shipped:
+        if mistake := re.search(r"(Syntax|Semantic) error.*", error.output, re.DOTALL):
             raise InputError(mistake[0].replace(f"{sources}/", "")) from error
         raise
     return space.folder / program.name

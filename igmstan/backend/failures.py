@@ -38,6 +38,7 @@ def _cause(output: str) -> str | None:
 
 def failure(doing: str, output: str, status: int = 0) -> BackendError:
     """The error for a step that failed, ending with the last of what it printed."""
+    output += f"\nExit status {status}." * bool(status)
     last_lines = "\n".join(line[:300] for line in output.strip().splitlines()[-12:])
     cause = _cause(output)
     # Shells and loaders use the statuses above 125, and a signal gives a negative one.

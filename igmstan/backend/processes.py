@@ -1,6 +1,7 @@
 """Child processes that never outlive their caller.
 
-cmdstanpy's own runner can neither stop its children nor give them an environment of their own.
+cmdstanpy cannot stop the chains that it starts, so they are found by the folder that they write to.
+If we are killed outright, a child dies when it next prints.
 """
 
 import math
@@ -13,11 +14,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import Any, TypeVar
 
 import psutil
 
+from igmstan._support.cpus import available_cpus
 from igmstan.backend.failures import explained, failure, not_executable
 from igmstan.errors import TimeLimitError
 from igmstan.options import setting
@@ -34,84 +38,59 @@ def time_limit(seconds: float | None) -> AbstractContextManager[None]:
     return setting(_deadline, None if seconds is None else time.monotonic() + seconds)
 
 
+@dataclass(frozen=True)
 class Workspace:
-    """A private scratch folder, and the processes that were started for it."""
+    """A private scratch folder, and the work that is done in it."""
 
-    def __init__(self, folder: Path, doing: str) -> None:
-        self.folder = folder
-        self.doing = doing
-        self._children: list[subprocess.Popen[str]] = []
-        self._stopped = False
-        self._starting = threading.Lock()
+    folder: Path
+    doing: str
 
-    def run(
-        self,
-        command: Sequence[str | Path],
-        environment: Mapping[str, str],
-        on_line: Callable[[str], object] | None = None,
-    ) -> None:
+    def run(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> None:
         """Run a command in the folder, and raise BackendError if it fails."""
-        with self._starting:
-            if self._stopped:
-                raise failure(self.doing, "Stopped.")
-            try:
-                # If we are killed outright, a child dies when it next writes to this pipe.
-                child = subprocess.Popen(
-                    command,
-                    cwd=self.folder,
-                    env=environment,
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.STDOUT,
-                    encoding="utf-8",
-                    errors="replace",
-                )
-            except PermissionError as error:
-                raise not_executable(command[0]) from error
-            self._children.append(child)
-        lines = []
-        assert child.stdout is not None
-        with child.stdout:
-            for line in child.stdout:
-                lines.append(line)
-                if on_line:
-                    on_line(line)
-        if child.wait():
-            raise failure(
-                self.doing, f"{''.join(lines)}\nExit status {child.returncode}.", child.returncode
-            )
+        pipes: Any = {"stdin": DEVNULL, "stdout": PIPE, "stderr": STDOUT, "errors": "replace"}
+        try:
+            child = subprocess.run(command, cwd=self.folder, env=environment, **pipes)
+        except PermissionError as error:
+            raise not_executable(command[0]) from error
+        if child.returncode:
+            raise failure(self.doing, child.stdout, child.returncode)
 
     def map(
-        self, task: Callable[[Item], Result], items: Iterable[Item], workers: int
+        self,
+        task: Callable[[Item], Result],
+        items: Iterable[Item],
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> list[Result]:
-        """Do tasks side by side. The first failure, or Ctrl-C, stops them all."""
-        end = _deadline.get()
-        with ThreadPoolExecutor(workers) as pool:
+        """Do tasks side by side, one for each CPU. The first failure, or Ctrl-C, stops them all."""
+        end, futures = _deadline.get(), []
+        with ThreadPoolExecutor(available_cpus()) as pool:
             try:
-                pending = set(futures := [pool.submit(task, item) for item in items])
+                for item in items:
+                    futures.append(pool.submit(task, item))
+                pending = set(futures)
                 while pending:
                     if (left := math.inf if end is None else end - time.monotonic()) <= 0:
                         raise TimeLimitError("The chains passed the time limit.")
                     done, pending = wait(pending, min(left, _LONGEST_WAIT), FIRST_EXCEPTION)
                     for future in done:
                         future.result()
-            except BaseException:
-                self.stop()
-                raise
+                    meanwhile()
+            finally:
+                pool.shutdown(wait=False, cancel_futures=True)
+                # A task may be about to start its process, so kill until every task has ended.
+                while running := [future for future in futures if not future.done()]:
+                    self._kill()
+                    wait(running, _LONGEST_WAIT)
         return [future.result() for future in futures]
 
-    def stop(self) -> None:
-        """Kill whatever still runs, a compiler started by make included."""
-        with self._starting:
-            self._stopped = True
-        for child in self._children:
-            if child.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    parent = psutil.Process(child.pid)
-                    for process in [parent, *parent.children(recursive=True)]:
+    def _kill(self) -> None:
+        """Our children that work in the folder, with theirs, such as a compiler under make."""
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if self.folder.name in " ".join([*child.cmdline(), child.cwd()]):
+                    for process in [child, *child.children(recursive=True)]:
                         with suppress(psutil.NoSuchProcess):
                             process.kill()
-                child.wait()
 
 
 class _Terminated(BaseException):
@@ -147,8 +126,4 @@ def workspace(doing: str) -> Iterator[Workspace]:
         explained(doing),
         tempfile.TemporaryDirectory(prefix="igmstan-", ignore_cleanup_errors=True) as folder,
     ):
-        space = Workspace(Path(folder), doing)
-        try:
-            yield space
-        finally:
-            space.stop()
+        yield Workspace(Path(folder), doing)

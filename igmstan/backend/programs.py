@@ -25,7 +25,6 @@ class Program:
     files: dict[str, str]
     stanc_flags: tuple[str, ...]
     make_flags: tuple[str, ...]
-    shipped: bool
 
     @cached_property
     def fingerprint(self) -> str:
@@ -40,10 +39,14 @@ class Program:
         return expand(self.files[f"{self.name}.stan"])
 
 
-def load_program(path: Path, *, optimised: bool = True, shipped: bool = False) -> Program:
+def load_program(
+    path: Path, model: Path | None = None, *, optimised: bool = True, stanc_o1: bool = False
+) -> Program:
     """Read a program. Includes are looked for beside it, and then in our library.
 
-    Optimising pays off only for gradients. Without them it just slows the build.
+    `model` is the file that a generic program includes as model.stanfunctions. The compiler's
+    optimising pays off only for gradients. stanc's --O1 miscompiles some code, such as W * log(M),
+    so it is only for a program whose gradient a test compares with a build without it.
     """
     name = re.sub(r"^(?=\d)|\W", "m_", path.stem, flags=re.ASCII)
     names: dict[Path, str] = {}
@@ -64,15 +67,8 @@ def load_program(path: Path, *, optimised: bool = True, shipped: bool = False) -
     def include(within: Path, wanted: str) -> str:
         places = [folder / wanted for folder in (within.parent, path.parent, STAN_FOLDER)]
         found = next(filter(Path.is_file, places), places[0])
+        found = model if model and wanted == "model.stanfunctions" else found
         return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
 
     read(path, f"{name}.stan")
-    # stanc's --O1 miscompiles some code, such as W * log(M). Tests check it on our programs alone.
-    stanc_flags = ("--O1",) if optimised and shipped else ()
-    return Program(name, files, stanc_flags, _FAST if optimised else ("O=1",), shipped)
-
-
-EVALUATE = load_program(STAN_FOLDER / "evaluate.stan", optimised=False, shipped=True)
-POOLED = load_program(STAN_FOLDER / "pooled.stan", shipped=True)
-HIERARCHICAL = load_program(STAN_FOLDER / "hierarchical.stan", shipped=True)
-PROGRAMS = (HIERARCHICAL, POOLED, EVALUATE)
+    return Program(name, files, ("--O1",) * stanc_o1, _FAST if optimised else ("O=1",))

@@ -7,6 +7,7 @@ fits/<data set's number>.nc    if the full fits are saved
 Each file holds a checksum. In a folder of format 1, only those that were added later do.
 """
 
+import io
 import json
 import os
 import shutil
@@ -24,6 +25,8 @@ from igmstan._support.files import BLANK, is_intact, with_checksum, written_atom
 from igmstan._support.seeds import resolve_seed
 from igmstan.batch.splitting import DataSets
 from igmstan.errors import BackendError, DamageError, InputError
+from igmstan.estimators.choice import make_estimator
+from igmstan.models.priors import BetaPrior
 
 FORMAT_VERSION = 2
 # What a plan that lacks an option means by it: the behaviour before the option existed.
@@ -41,6 +44,13 @@ class Settings:
     piece_size: int
     datasets: int
     seed: int | None
+
+    def make_estimator(self) -> Any:
+        """From the options as JSON keeps them."""
+        options = dict(self.options)
+        if isinstance(options.get("prior"), list):
+            options["prior"] = BetaPrior(*options["prior"])
+        return make_estimator(self.estimator, options)
 
     @property
     def pieces(self) -> int:
@@ -169,7 +179,7 @@ def _write(path: Path, content: bytes) -> None:
     """`content` has a blank for its checksum."""
     try:
         with written_atomically(path) as partial:
-            partial.write_bytes(with_checksum(content))
+            partial.write_bytes(with_checksum(io.BytesIO(content)))
     except OSError as error:
         raise BackendError(
             f"Cannot write {path}: {error.strerror}. Finished work is kept: mend that, and run the "

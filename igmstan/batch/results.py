@@ -1,5 +1,7 @@
 """What a batch has done so far, and its table."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
@@ -64,7 +66,19 @@ def _damage_text(files: Sequence[Path]) -> str:
 
 
 def batch_status(folder: str | os.PathLike[str]) -> Status:
-    """How far a batch has come. It may be running."""
+    """How far a batch has come.
+
+    Args:
+        folder: the batch's. It may be running.
+
+    Returns:
+        How many data sets are done, how they ended, and any damaged files.
+
+    Example:
+        >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
+        >>> igm.batch_status("out").missing
+        0
+    """
     return status_of(open_folder(folder), with_fits=True)
 
 
@@ -85,9 +99,19 @@ def collect_batch(
     *,
     partial: bool = False,
 ) -> pd.DataFrame:
-    """A row for each data set, in the order of the input. `path` ends in .csv or .parquet.
+    """Gather a batch's results.
 
-    An unfinished batch is refused, unless `partial` allows rows with the status "missing".
+    Args:
+        folder, path: the batch, and a .csv or .parquet file to write the table to as well.
+        partial: allow an unfinished batch, whose other rows get the status "missing".
+
+    Returns:
+        A row for each data set, in the order of the input.
+
+    Example:
+        >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
+        >>> igm.collect_batch("out", "table.csv")["dataset"].tolist()
+        ['abstract', 'deontic']
     """
     if path is not None:
         check_table_path(path)

@@ -1,5 +1,7 @@
 """`run_batch`."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Mapping
@@ -8,10 +10,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from igmstan._support.cpus import available_cpus
 from igmstan._support.messages import announce, progress_bar
-from igmstan.backend.build import build, prebuilt_only
-from igmstan.backend.programs import EVALUATE, HIERARCHICAL, POOLED
+from igmstan._support.seeds import resolve_seed
+from igmstan._support.text import column_names
+from igmstan.backend.build import prebuilt_only
 from igmstan.batch.executors import (
     Slurm,
     check_slurm,
@@ -19,20 +24,19 @@ from igmstan.batch.executors import (
     run_on_executor,
     run_on_slurm,
 )
-from igmstan.batch.folder import Folder, create_or_resume, existing_folder
+from igmstan.batch.folder import Folder, Settings, create_or_resume, existing_folder
 from igmstan.batch.results import Status, status_of
-from igmstan.batch.settings import checked_options, make_settings, refuse_unused_by_estimator
 from igmstan.batch.splitting import Source, is_folder, read_datasets
 from igmstan.batch.worker import run_pieces
 from igmstan.errors import InputError
-from igmstan.inference.population import POPULATION
-from igmstan.models.information_gain import PARAMETERS
-from igmstan.models.spline import table_for
+from igmstan.estimators.choice import make_estimator, options_of
+from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import check_number, check_whole, refuse_unused, unused_options_allowed
 from igmstan.selections.data import Selections
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
 _FEW_PIECES = 10
+_VECTORISED_PIECE = 1000
 
 
 def run_batch(
@@ -67,9 +71,20 @@ def run_batch(
         shard: "I/N" does the I-th of N shares, from 1, and never builds or downloads.
         time_limit: seconds for one data set's chains.
         retry: fit again the data sets that failed or timed out.
+        folder: where the plan and the results go.
         options: for the estimator.
+
+    Returns:
+        How many data sets are done, and how they ended.
+
+    Example:
+        >>> data = igm.load_dataset("simulated_counts")
+        >>> igm.run_batch(data, "out", dataset_column="content", seed=1).outcomes
+        {'ok': 2}
     """
-    chosen = checked_options(estimator, options)
+    given = options_of(
+        estimator, {"method": "exact", **options} if estimator == "bayes" else options
+    )
     first, step = _parse_shard(shard)
     if workers is not None:
         workers = check_whole("workers", workers, 1, 4096)
@@ -84,23 +99,28 @@ def run_batch(
 
     earlier = existing_folder(folder)
     if earlier:
-        chosen |= {name: old for name, old in earlier.implied.items() if options.get(name) is None}
-    parameters = POPULATION if estimator == "hierarchical" else PARAMETERS
-    truths = [f"true_{name}" for name in parameters if ranks]
-    needed = [*chosen.get("moderators", []), *truths]
+        given |= {name: old for name, old in earlier.implied.items() if options.get(name) is None}
     # A plan of format 1 may hold options that have no effect, and must be given them to resume.
     # It does not keep who answered, so no doubt about that may stop it either.
     is_old = earlier is not None and earlier.format == 1
     reading = {"participant": False, **(reading or {})} if is_old else reading or {}
     with unused_options_allowed() if is_old else nullcontext():
+        fitter, stored = make_estimator(estimator, given), _as_json(given)
+        moderators, truths = (
+            stored.get("moderators", []),
+            [f"true_{k}" for k in fitter.parameters if ranks],
+        )
         _refuse_unused_on(source, dataset_column, reading, truths)
-        if estimator == "mle":
+        if not fitter.has_draws:
             refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
-        if estimator == "mle" or chosen.get("method") == "exact":
+        if not fitter.runs_chains:
             refuse_unused(run_batch, "where no chains are run", time_limit=time_limit)
-        data = read_datasets(source, dataset_column, needed, reading)
-        settings = make_settings(estimator, chosen, save_fits, ranks, len(data.index), seed)
-        refuse_unused_by_estimator(settings, data)
+        data = read_datasets(source, dataset_column, [*moderators, *truths], reading)
+        size = _VECTORISED_PIECE if fitter.vectorised and not save_fits and not ranks else 1
+        kinds = data.moderator_kinds(moderators, stored.get("factors", []))
+        fitter.refuse_idle_options(kinds, keeps_fits=size == 1)
+    seed = None if seed is None else resolve_seed(seed)
+    settings = Settings(estimator, stored, bool(save_fits), ranks, size, len(data.index), seed)
     batch = create_or_resume(folder, settings, data)
     del data
 
@@ -110,7 +130,7 @@ def run_batch(
     job = None
     if pieces:
         with prebuilt_only() if shard else nullcontext():
-            _prepare(batch)
+            fitter.prepare()
         job = _dispatch(batch, pieces, executor, workers, time_limit)
     return replace(status_of(batch), job=job)
 
@@ -145,12 +165,17 @@ def _forget_unusable(batch: Folder, mine: range, retry: bool) -> None:
         batch.result(piece).unlink(missing_ok=True)
 
 
-def _prepare(batch: Folder) -> None:
-    """Build once, here, all that the workers will need."""
-    settings = batch.settings
-    programs = [HIERARCHICAL] if settings.estimator == "hierarchical" else []
-    build(*programs, *[POOLED] * (settings.options.get("method") == "nuts"), EVALUATE)
-    table_for(float(settings.options["epsilon"]))
+def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
+    """An estimator's checked options, in the form that the plan keeps."""
+    stored = {
+        k: v.item() if isinstance(v, np.generic) else v for k, v in options.items() if k != "seed"
+    }
+    for name in {"moderators", "factors", "moderated"} & set(stored):
+        stored[name] = column_names(stored[name])
+    if "prior" in stored:
+        prior = resolve_prior(stored["prior"])
+        stored["prior"] = [[*prior.a], [*prior.c]] if isinstance(prior, BetaPrior) else str(prior)
+    return stored
 
 
 def _dispatch(

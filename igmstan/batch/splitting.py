@@ -45,15 +45,13 @@ class DataSets:
     rows: pd.DataFrame
     answers: pd.DataFrame = field(default_factory=lambda: _answers([], np.empty(0, np.int64)))
 
-    def participants(self, start: int, stop: int) -> Participants | None:
-        """Who answered in a run of `rows`, which are numbered from 0."""
-        first, last = np.searchsorted(self.answers["row"], [start, stop])
-        if first == last:
-            return None
-        part = self.answers.iloc[first:last]
-        person, names = pd.factorize(part["person"])
-        row, pattern, times = (part[name].to_numpy() for name in ("row", "pattern", "times"))
-        return Participants.of(row - start, person, pattern, times, names.tolist())
+    def alike(self, numbers: pd.Index) -> list[Ints]:
+        """Data sets apart by whether they have patterns and people, as files in a folder may."""
+        index = self.index.loc[numbers]
+        patterned = self.rows.iloc[index["start"]].filter(PATTERNS).notna().any(axis=1).to_numpy()
+        first, last = np.searchsorted(self.answers["row"], [index["start"], index["stop"]])
+        kind = 1 * patterned + (last > first)
+        return [numbers.to_numpy()[kind == each] for each in np.unique(kind)]
 
     def moderator_kinds(self, moderators: Sequence[str], factors: Sequence[str]) -> set[str]:
         """Whether some data set has a "factor" among these, and whether some has a "numeric"."""
@@ -66,25 +64,36 @@ class DataSets:
                 kinds.add("factor")
         return kinds
 
-    def selections(self, number: int) -> Selections:
-        """One data set."""
-        start, stop = self.index["start"].iloc[number], self.index["stop"].iloc[number]
-        rows = self.rows.iloc[start:stop]
+    def selections(self, numbers: Sequence[int] | Ints) -> tuple[Selections, Ints]:
+        """The conditions of data sets that are alike and in order, and where each set starts."""
+        first, last = (self.index[name].to_numpy()[numbers] for name in ("start", "stop"))
+        starts = np.cumsum(last - first) - (last - first)
+        places = np.arange((last - first).sum()) + (first - starts).repeat(last - first)
+        rows = self.rows.iloc[places]
+        answers = self.answers.iloc[
+            slice(*np.searchsorted(self.answers["row"], [first[0], last[-1]]))
+        ]
+        answers, who = answers[answers["row"].isin(places)], None
+        if len(answers):
+            person, names = pd.factorize(answers["person"])
+            row, pattern, times = (answers[name].to_numpy() for name in ("row", "pattern", "times"))
+            who = Participants.of(places.searchsorted(row), person, pattern, times, names.tolist())
         others = (
             rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})")
             .dropna(axis=1, how="all")
             .reset_index(drop=True)
         )
         patterns = rows.filter(PATTERNS).dropna(axis=1)
-        return Selections(
+        data = Selections(
             rows[list(CARDS)].to_numpy(np.int64),
             rows["n"].to_numpy(np.int64),
             tuple(rows["condition"]),
             others.rename(columns=lambda name: name.partition(":")[2]),
             patterns.to_numpy(np.int64) if patterns.size else None,
             "patterns" if patterns.size else "counts",
-            participants=self.participants(start, stop),
+            participants=who,
         )
+        return data, starts
 
 
 def is_folder(source: Source) -> bool:

@@ -1,5 +1,7 @@
 """The model assumes that a person chooses each card independently of the others. Do they?"""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -67,7 +69,19 @@ class Independence:
 def independence_test(
     data: Data, *, permutations: int = 2000, seed: int | None = None
 ) -> Independence:
-    """Test the independence of the four choices, in data read from trials or patterns."""
+    """Test the independence of the four choices.
+
+    Args:
+        data: trials or patterns, in any form that `fit_bayes` takes.
+        permutations, seed: for the shuffles that give the p-values.
+
+    Returns:
+        The overall test, and those of each condition and each pair of cards.
+
+    Example:
+        >>> igm.independence_test(igm.load_dataset("simulated_trials"), seed=1).df
+        22
+    """
     selections = as_selections(data, None)
     if selections.patterns is None:
         raise InputError(CANNOT_BE_TESTED)

@@ -1,24 +1,19 @@
 """Can the fitted model produce data like these?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from igmstan._support.arrays import Floats, Ints
-from igmstan._support.seeds import random_stream
 from igmstan._support.text import format_p
 from igmstan.checks.independence import CANNOT_BE_TESTED, Independence, independence_test
-from igmstan.estimators.many import many_maxima
 from igmstan.fits.fit import Fit
-from igmstan.fits.mle import MLEFit
+from igmstan.fits.replicates import compare_with_replicates
 from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_test
-from igmstan.models.families import draw_counts, g_squared
-from igmstan.models.spline import table_for
-from igmstan.selections.cards import CARDS
 
 _ALPHA = 0.05
+# Enough for a two-sided p-value below _ALPHA over four cards.
+_FEWEST_REPLICATES = 200
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +46,7 @@ class Checks:
         """The results in words."""
         verdict = "does not reproduce" if self.p_value < _ALPHA else "is consistent with"
         lines = [f"Overall the model {verdict} the counts ({format_p(self.p_value)})."]
-        for card, row in self.cards[self.cards["p_value"] < _ALPHA / len(CARDS)].iterrows():
+        for card, row in self.cards[self.cards["p_value"] < _ALPHA / len(self.cards)].iterrows():
             lines.append(
                 f"It predicts {row['predicted']:.3f} for {card}, against {row['observed']:.3f} "
                 f"observed ({format_p(row['p_value'])})."
@@ -64,81 +59,58 @@ class Checks:
             )
         if self.heterogeneity:
             lines.append(repr(self.heterogeneity))
-        return [*lines, repr(self.independence) if self.independence else CANNOT_BE_TESTED]
+        if self.cards.index.name == "card":
+            lines.append(repr(self.independence) if self.independence else CANNOT_BE_TESTED)
+        return lines
 
     def __repr__(self) -> str:
         return "\n".join(self.findings())
 
 
 def check_fit(fit: Fit) -> Checks:
-    """Compare a fit's replicates with its data, and test the assumptions that the data allow."""
-    data = fit.data
-    replicated = fit.predictive().values
-    # A maximum was chosen to suit the data, so each replicate is compared with its own.
-    own_log_odds = _refitted(fit, replicated) if isinstance(fit, MLEFit) else fit.log_odds
-    observed = g_squared(data.counts, data.n, fit.log_odds) / fit.design_effect
-    expected = g_squared(replicated, data.n, own_log_odds) / fit.design_effect
+    """Compare a fit's replicates with its data, and test the assumptions that the data allow.
 
-    shares, seen = replicated.sum(axis=1) / data.n.sum(), data.counts.sum(axis=0) / data.n.sum()
-    if isinstance(fit, MLEFit):
-        shares += (expit(fit.log_odds) - expit(own_log_odds))[:, 0]
-    lower, upper = np.quantile(shares, [0.025, 0.975], axis=0)
-    one_sided = np.minimum(_as_large(shares, seen), _as_large(-shares, -seen))
+    Args:
+        fit: from any estimator.
+
+    Returns:
+        The p-values, which print as findings in words.
+
+    Example:
+        >>> igm.check_fit(igm.fit_mle([754, 137, 522, 215], 845, seed=1)).findings()[0]
+        'Overall the model is consistent with the counts (p = 0.117).'
+    """
+    data = fit.data
+    test = compare_with_replicates(fit, size := max(fit.replicate_count, _FEWEST_REPLICATES))
+    seen = data.counts.sum(axis=0) / max(data.trials, 1)
+    lower, upper = np.quantile(test.shares, [0.025, 0.975], axis=0)
+    beyond = np.minimum((test.shares >= seen - 1e-9).sum(0), (test.shares <= seen + 1e-9).sum(0))
     cards = pd.DataFrame(
-        {
-            "observed": seen,
-            "predicted": shares.mean(axis=0),
-            "lower": lower,
-            "upper": upper,
-            "p_value": np.minimum(2 * one_sided, 1),
-        },
-        index=pd.Index(CARDS, name="card"),
-    )
+        {"observed": seen, "predicted": test.shares.mean(axis=0), "lower": lower, "upper": upper},
+        index=pd.Index(data.cells, name=data.cell_kind),
+    ).assign(p_value=np.minimum(2 * (beyond + 1) / (size + 1), 1))
     conditions = pd.DataFrame(
-        {
-            "g_squared": observed.mean(axis=0),
-            "p_value": _as_large(expected, observed),
-            "adjusted_p_value": _as_large(expected.max(axis=1, keepdims=True), observed),
-        },
+        {"g_squared": test.g_squared, "p_value": test.each, "adjusted_p_value": test.adjusted},
         index=pd.Index(data.distinct_labels, name="condition"),
     )
-    p_value, heterogeneity = float(_as_large(expected.sum(axis=1), observed.sum(axis=1))), None
-    if isinstance(fit, MLEFit) and len(data) == 1:
-        p_value = conditions["p_value"] = conditions["adjusted_p_value"] = fit.best_p_value
-    elif len(data) > 1 and fit.log_odds.shape[1] == 1:
+    p_value, own, heterogeneity = test.p_value, fit.own_p_value, None
+    if fit.pools:
         # Pooling claims two things: that the totals fit, and that the conditions are alike.
         given = None if fit.design_effect_estimated else fit.design_effect
         heterogeneity = heterogeneity_test(data, design_effect=given)
-        p_value = min(2 * _totals_p_value(fit), 2 * heterogeneity.p_value, 1)
+        if own is None:
+            totals = replace(fit, data=data.pooled())
+            own = compare_with_replicates(totals, totals.replicate_count).p_value
+        p_value = min(2 * own, 2 * heterogeneity.p_value, 1)
+    elif own is not None:
+        p_value = conditions["p_value"] = conditions["adjusted_p_value"] = own
+    shuffles = int(np.clip(20_000_000 // len(data), 200, 2000))
     return Checks(
         p_value=p_value,
         cards=cards,
         conditions=conditions.sort_values("g_squared", ascending=False),
         heterogeneity=heterogeneity,
-        independence=None if data.patterns is None else independence_test(data, seed=fit.seed),
+        independence=None
+        if data.patterns is None
+        else independence_test(data, permutations=shuffles, seed=fit.seed),
     )
-
-
-def _totals_p_value(fit: Fit) -> float:
-    if isinstance(fit, MLEFit):
-        return fit.best_p_value
-    totals = fit.data.pooled()
-    random = random_stream(fit.seed, "totals", totals.counts_key)
-    replicated = draw_counts(totals.n, expit(fit.log_odds), fit.design_effect, random)
-    observed, expected = (g_squared(k, totals.n, fit.log_odds) for k in (totals.counts, replicated))
-    return float(_as_large(expected, observed)[0])
-
-
-def _refitted(fit: MLEFit, replicated: Ints) -> Floats:
-    """The log odds at each replicate's maximum, by replicate, a single condition and card."""
-    totals, resolution = replicated.sum(axis=1), fit.settings["grid_resolution"]
-    maxima = many_maxima(
-        totals, np.full(len(totals), fit.data.trials), fit.epsilon, resolution, None
-    )
-    return table_for(fit.epsilon).log_odds(maxima["logit_a"], maxima["logit_c"])[:, None]
-
-
-def _as_large(replicated: Floats, observed: Floats) -> Floats:
-    """The share of draws that are at least as large. The data count as one, so it is never 0."""
-    share: Floats = ((replicated >= observed - 1e-9).sum(axis=0) + 1) / (len(replicated) + 1)
-    return share

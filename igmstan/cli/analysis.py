@@ -9,11 +9,10 @@ from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import format_table
 from igmstan.cli.shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 from igmstan.errors import InputError
-from igmstan.estimators.choice import estimator_named, options_of
+from igmstan.estimators.choice import make_estimator
+from igmstan.estimators.estimator import announced
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-
-_DIAGNOSTICS = ("converged", "divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
 
 
 def read(given: Given) -> None:
@@ -31,7 +30,8 @@ def fit(given: Given) -> None:
     estimator = given.pop("estimator", "hierarchical" if len(data) > 1 else "bayes")
     if "conditions" in wanted and estimator != "hierarchical":
         raise InputError("--conditions needs the hierarchical estimator.")
-    result = estimator_named(estimator)(data, **options_of(estimator, with_prior(given)))
+    fitter = make_estimator(estimator, with_prior(given))
+    result = announced(fitter.fit(data, resolve_seed(given.get("seed"))))
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
 
@@ -44,7 +44,10 @@ def fit(given: Given) -> None:
         document |= {"participants": data.people, "trials": data.trials}
         document |= {"seed": result.seed, "settings": result.settings, **result.statistics()}
         if isinstance(result, PosteriorFit):
-            document["diagnostics"] = {k: getattr(result.diagnostics, k) for k in _DIAGNOSTICS}
+            document["diagnostics"] = {
+                "converged": result.diagnostics.converged,
+                **result.diagnostics.statistics(),
+            }
         if hierarchical and hierarchical.population.design.terms:
             document["levels"] = nested(hierarchical.levels())
             document["contrasts"] = nested(hierarchical.contrasts())

@@ -8,21 +8,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from igmstan._support.cpus import available_cpus
 from igmstan.backend.build import build, find_built
 from igmstan.backend.cache import cache_folder, is_offline
 from igmstan.backend.processes import workspace
-from igmstan.backend.programs import PROGRAMS, Program
+from igmstan.backend.programs import Program
 from igmstan.backend.toolchain import managed_toolchain, users_toolchain
 from igmstan.errors import BackendError
-from igmstan.options import DEFAULT_EPSILON
+from igmstan.models.information_gain import default_programs, information_gain_model
 
 
 def setup(_: dict[str, Any]) -> None:
-    from igmstan.models.spline import table_for
-
-    toolchain = build(*PROGRAMS)[0].toolchain
-    table_for(DEFAULT_EPSILON)
+    toolchain = build(*default_programs())[0].toolchain
+    information_gain_model().log_cells(np.zeros(2))
     print(f"Ready: built with CmdStan {toolchain.version_text} in {cache_folder()}")
 
 
@@ -40,7 +40,7 @@ def doctor(_: dict[str, Any]) -> int:
         else "none in CMDSTAN or ~/.cmdstan",
         "Our CmdStan": f"{managed.cmdstan}: {managed.version_text}" if managed else "not installed",
     }
-    states = {f"{program.name}.stan": _program_state(program) for program in PROGRAMS}
+    states = {f"{program.name}.stan": _program_state(program) for program in default_programs()}
     for name, fact in (facts | states).items():
         print(f"{name + ':':19}{fact}")
 

@@ -1,30 +1,21 @@
-"""Bayes factors between fits, and how the answer depends on the prior."""
+"""Which fit is better: by Bayes factor, or by leaving conditions out."""
+
+from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan._support.messages import issue_warnings, warnings_kept_in_fits
 from igmstan.errors import InputError
-from igmstan.estimators.bayes import fit_bayes
-from igmstan.estimators.caveats import pooling_flags
-from igmstan.estimators.hierarchical import fit_hierarchical
-from igmstan.estimators.multinomial import MultinomialFit
+from igmstan.estimators.choice import make_estimator
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.inference.design_effect import design_effect_for
-from igmstan.inference.two_parameter.exact import exact_posterior, result_columns
-from igmstan.models.families import log_coefficients
-from igmstan.models.priors import BetaPrior, estimate_kind, resolve_prior
-from igmstan.options import DEFAULT_LEVEL, check_epsilon, check_level
-from igmstan.selections.inputs import Data, as_selections
 
 _HIERARCHY = ("moderators", "factors", "moderated", "sigma_scale", "factor_scale", "numeric_scale")
 
@@ -58,46 +49,53 @@ def ratio_from_log(log_ratio: ArrayLike) -> np.ndarray:
         return np.asarray(np.exp(log_ratio))
 
 
-def bayes_factor(fit: Fit | MultinomialFit, against: Fit | MultinomialFit | str) -> BayesFactor:
-    """The evidence for `fit` over another fit of the same data, or over "saturated".
+def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
+    """The evidence for one Bayesian fit over another. Both get the same design effect.
 
-    The saturated model gives each card its own rate (in each condition, for a hierarchical fit),
-    with a uniform prior. Both sides get the same design effect.
+    Args:
+        fit: from `fit_bayes`, `fit_hierarchical` or `fit_multinomial`.
+        against: another fit of the same data; or "saturated", which gives each card its own
+            uniform rate (in each condition, for a hierarchical fit).
+
+    Returns:
+        The factor, with its logarithm and that one's numerical error.
+
+    Example:
+        >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, method="exact")
+        >>> round(igm.bayes_factor(fit, "saturated").value)
+        41
     """
-    _require_evidence(fit)
+    fits = [fit] if isinstance(against, str) else [fit, against]
+    bayesian = [each for each in fits if isinstance(each, PosteriorFit)]
+    if len(bayesian) < len(fits):
+        raise InputError(
+            "A fit that is not Bayesian has no marginal likelihood. Give a fit from fit_bayes, "
+            "fit_hierarchical or fit_multinomial."
+        )
     if isinstance(against, str):
-        if against != "saturated" or not isinstance(fit, BayesFit | HierarchicalFit):
+        if against != "saturated" or fit.model.family.multinomial:
             raise InputError(
                 f"against is {against!r}; give another fit, or 'saturated' for card counts."
             )
         # Under a uniform prior, each count from 0 to n is equally likely.
-        n = (fit.data.pooled() if isinstance(fit, BayesFit) else fit.data).n / fit.design_effect
-        log = fit.log_marginal_likelihood + 4 * float(np.log(n + 1).sum())
-        return BayesFactor(log, fit.numerical_error)
-    _require_evidence(against)
-    _require_same_data([fit, against], "a Bayes factor")
-    if isinstance(fit, PosteriorFit) and isinstance(against, PosteriorFit):
-        fit, against = _under_one_design_effect([fit, against])
-    (log, error), (other_log, other_error) = _evidence(fit), _evidence(against)
-    return BayesFactor(log - other_log, error + other_error)
+        n = (fit.data.pooled() if fit.pools else fit.data).n / fit.design_effect
+        log = bayesian[0].log_marginal_likelihood + len(fit.data.cells) * float(np.log(n + 1).sum())
+        return BayesFactor(log, bayesian[0].numerical_error)
+    _require_same_data(fits, "a Bayes factor")
+    first, second = _under_one_design_effect(bayesian)
+    return BayesFactor(
+        _evidence(first) - _evidence(second), first.numerical_error + second.numerical_error
+    )
 
 
-def _require_evidence(fit: object) -> None:
-    if not isinstance(fit, BayesFit | HierarchicalFit | MultinomialFit):
-        raise InputError(
-            f"A {type(fit).__name__} has no marginal likelihood. Give a fit from fit_bayes, "
-            "fit_hierarchical or fit_multinomial."
-        )
-
-
-def _evidence(fit: Any) -> tuple[float, float]:
-    """The log marginal likelihood of the data as they were given, and its error."""
+def _evidence(fit: PosteriorFit) -> float:
+    """The log marginal likelihood of the data as they were given."""
     log = fit.log_marginal_likelihood
-    if isinstance(fit, BayesFit):
-        # Its own is of the totals, whose binomial coefficients are not the conditions'.
-        for data, sign in ((fit.data, 1), (fit.data.pooled(), -1)):
-            log += sign * float(log_coefficients(*data.effective(fit.design_effect)).sum())
-    return log, fit.numerical_error
+    # A pooled fit's own is of the totals, whose coefficients are not the conditions'.
+    for data, sign in ((fit.data, 1), (fit.data.pooled(), -1)) if fit.pools else ():
+        observed = data.effective(fit.design_effect)
+        log += sign * float(fit.model.family.log_coefficients(*observed).sum())
+    return log
 
 
 def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
@@ -121,18 +119,18 @@ def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
 def _fitted_again(fit: PosteriorFit, design_effect: float) -> PosteriorFit:
     if fit.design_effect == design_effect:
         return fit
-    options: Any = {"epsilon": fit.epsilon, "design_effect": design_effect, "seed": fit.seed}
-    with warnings_kept_in_fits():
-        if isinstance(fit, BayesFit):
-            return fit_bayes(fit.data, method="exact", **options | {"prior": fit.prior})
-        return fit_hierarchical(fit.data, **options, **{k: fit.settings[k] for k in _HIERARCHY})
+    if isinstance(fit, BayesFit):
+        options = {"prior": fit.prior, "method": "exact"}
+    else:
+        options = {name: fit.settings[name] for name in _HIERARCHY}
+    estimator = make_estimator(fit.estimator, options | {"design_effect": design_effect}, fit.model)
+    again: PosteriorFit = estimator.fit(fit.data, fit.seed)
+    return again
 
 
-def _require_same_data(fits: Sequence[Fit | MultinomialFit], comparison: str) -> None:
+def _require_same_data(fits: Sequence[Fit], comparison: str) -> None:
     observed = [
-        sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist())
-        if isinstance(fit, Fit)
-        else np.ravel(getattr(fit, "counts", [])).tolist()
+        (fit.data.cells, sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist()))
         for fit in fits
     ]
     if any(other != observed[0] for other in observed):
@@ -143,10 +141,21 @@ def _require_same_data(fits: Sequence[Fit | MultinomialFit], comparison: str) ->
 
 
 def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Rank named Bayesian fits by how well they predict a condition that is left out.
+    """Rank Bayesian fits by how well they predict a condition that is left out.
 
-    `elpd_diff` is how far each is below the best, and `dse` its standard error. `p` is the
-    effective number of parameters, and `weight` the stacking weight. Nothing is rounded.
+    Args:
+        fits: two or more fits of the same data, by name.
+
+    Returns:
+        A row for each, best first, with nothing rounded. `elpd_diff` is how far it is below the
+        best, `dse` the standard error of that, `p` the effective number of parameters, and
+        `weight` the stacking weight.
+
+    Example:
+        >>> data = igm.load_dataset("simulated_counts")
+        >>> fits = {"one": igm.fit_bayes(data, seed=1), "each": igm.fit_hierarchical(data, seed=1)}
+        >>> igm.compare_loo(fits).index.tolist()
+        ['each', 'one']
     """
     from arviz_stats import compare
 
@@ -178,42 +187,3 @@ def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
         "warning": [bool(result.warning) for result in results.values()],
     }
     return pd.DataFrame(columns, index=list(results))
-
-
-def sensitivity(
-    data: Data,
-    n: ArrayLike | None = None,
-    *,
-    priors: Sequence[str | BetaPrior] = ("uniform", "jeffreys"),
-    epsilons: Sequence[float] = (0.05, 0.1, 0.2),
-    design_effect: float | None = None,
-    level: float = DEFAULT_LEVEL,
-) -> pd.DataFrame:
-    """Exact estimates and evidence for each prior and epsilon. Several conditions are pooled.
-
-    `bayes_factor` compares each row with the best one. All rows share one `design_effect`: by
-    default the largest of the epsilons' estimates.
-    """
-    selections = as_selections(data, n)
-    totals, level = selections.pooled(), check_level(level)
-    chosen = dict.fromkeys(map(resolve_prior, np.array(priors, dtype=object, ndmin=1)))
-    rates = dict.fromkeys(map(check_epsilon, np.array(epsilons, dtype=object, ndmin=1)))
-    if not chosen or not rates:
-        raise InputError("Give at least one prior and one epsilon.")
-    issue_warnings([], pooling_flags(selections, design_effect))
-    effect = max(design_effect_for(totals, design_effect, epsilon).value for epsilon in rates)
-    counts, size = totals.effective(effect)
-    rows = []
-    for prior in chosen:
-        for epsilon in rates:
-            summaries = exact_posterior(counts, size, epsilon, prior, level).summaries
-            results = result_columns(summaries, counts, size)
-            kind = estimate_kind(prior)
-            numbers = {name: values[0] for name, values in results.items()}
-            rows.append({"prior": str(prior), "epsilon": epsilon, "estimate": kind, **numbers})
-    table = pd.DataFrame(rows).set_index(["prior", "epsilon"])
-    log = table["log_marginal_likelihood"]
-    table = table.drop(
-        columns=[c for c in table if str(c).endswith(("_sd", "_mean", "correlation"))]
-    )
-    return table.assign(bayes_factor=np.exp(log - log.max()), design_effect=effect)

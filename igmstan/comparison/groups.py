@@ -1,5 +1,7 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +11,20 @@ from scipy.special import softmax
 
 from igmstan._support.arrays import Floats
 from igmstan._support.cpus import single_threaded_blas
-from igmstan._support.messages import issue_warnings, warnings_kept_in_fits
+from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import count_of
 from igmstan.comparison.evidence import ratio_from_log
 from igmstan.errors import AccuracyError, InputError
-from igmstan.estimators.caveats import MISFIT_LEVEL, misfit_flag
-from igmstan.estimators.hierarchical import fit_hierarchical
+from igmstan.estimators.caveats import MISFIT_LEVEL, misfit_caveat
+from igmstan.estimators.choice import make_estimator, options_of
+from igmstan.estimators.estimator import announced
+from igmstan.estimators.hierarchical import Hierarchical
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.inference.design_effect import as_separate_groups, design_effect_for
 from igmstan.inference.draw_summaries import difference_table
 from igmstan.inference.moderators import levels_of
 from igmstan.inference.two_parameter.exact import (
-    exact_columns,
     exact_posterior,
     surface_for,
     weights_of,
@@ -29,13 +32,12 @@ from igmstan.inference.two_parameter.exact import (
 from igmstan.inference.two_parameter.quadrature.draws import draw_logits
 from igmstan.inference.two_parameter.quadrature.integrate import integrate
 from igmstan.inference.two_parameter.quadrature.shared_parameter import shared_evidence
-from igmstan.models.families import log_coefficients, saturated_kernel
-from igmstan.models.information_gain import natural_scale
+from igmstan.models.information_gain import information_gain_model
+from igmstan.models.model import TwoParameterModel
 from igmstan.models.priors import BetaPrior, Prior, resolve_prior
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
-    check_epsilon,
     check_level,
     refuse_unused,
 )
@@ -68,17 +70,30 @@ def compare_groups(
 ) -> pd.DataFrame:
     """The evidence for each way in which the groups in column `by` could differ.
 
-    With one condition in each group the answer is exact, under `prior`. With several, the group is
-    a moderator in the hierarchical model, under `sigma_scale` and `factor_scale`, and
-    `attrs["seed"]` records the seed. `bayes_factor` is against `same`, and
-    `posterior_probability` takes the four hypotheses as equally likely beforehand. All four share
-    one `design_effect`, which is estimated from trials or patterns unless it is given.
+    With one condition in each group the answer is exact. With several, the group is a moderator in
+    the hierarchical model, and the result's `attrs["seed"]` records the seed.
+
+    Args:
+        data, epsilon, seed: as in `fit_bayes`.
+        by: the column that names the groups.
+        prior: as in `fit_bayes`, when each group is one condition.
+        sigma_scale, factor_scale: as in `fit_hierarchical`, when groups hold several.
+        design_effect: shared by the hypotheses; by default estimated from trials or patterns.
+
+    Returns:
+        A row for each of four hypotheses. `bayes_factor` is against `same`, and
+        `posterior_probability` takes them as equally likely beforehand.
+
+    Example:
+        >>> table = igm.compare_groups(igm.load_dataset("simulated_trials"), "condition")
+        >>> table["posterior_probability"].idxmax()
+        'c_differs'
     """
     groups = _grouped(data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed)
     described = str(groups.prior)
     if groups.exact:
         log, error = _exact_evidence(groups).T
-        issue_warnings([], _misfit_flags(groups))
+        issue_warnings([], _misfit_caveats(groups))
     else:
         log, error = np.array([_hierarchical_evidence(groups, name) for name in MEANINGS]).T
         described = (
@@ -115,7 +130,19 @@ def group_differences(
 ) -> pd.DataFrame:
     """The posterior of each pair of groups' difference in a and in b, when both may differ.
 
-    The estimate is the median of the draws. `attrs` records the `seed` and the `design_effect`.
+    Args:
+        data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed: as in
+            `compare_groups`.
+        level: the probability of the equal-tailed intervals.
+
+    Returns:
+        A row for each pair and parameter, whose estimate is the median of the draws. `attrs`
+        records the `seed` and the `design_effect`.
+
+    Example:
+        >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition", seed=1)
+        >>> (table["upper"] < 0).tolist()
+        [False, True]
     """
     level = check_level(level)
     groups = _grouped(data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed)
@@ -124,14 +151,13 @@ def group_differences(
         rows = np.argsort(groups.data.levels(groups.by)[0])
         for row, name in zip(rows, groups.names, strict=True):
             counts, n = groups.data[row].effective(groups.design_effect)
-            integral = exact_posterior(counts, n, groups.epsilon, groups.prior, level).integral
+            integral = exact_posterior(groups.model, groups.prior, level, counts, n).integral
             random = random_stream(groups.seed, "group", name)
-            logits = draw_logits(integral, _DIFFERENCE_DRAWS, random)
-            draws[name] = natural_scale(logits[:, 0], logits[:, 1], groups.epsilon)
-        table = difference_table(draws, level)
-        issue_warnings([], _misfit_flags(groups))
+            draws[name] = groups.model.report(draw_logits(integral, _DIFFERENCE_DRAWS, random))
+        table = difference_table(groups.model, draws, level)
+        issue_warnings([], _misfit_caveats(groups))
     else:
-        table = groups.fit("both_differ", level=level).contrasts().droplevel("moderator")
+        table = announced(groups.fit("both_differ", level=level)).contrasts().droplevel("moderator")
     table.attrs |= {"seed": groups.seed, "design_effect": groups.design_effect}
     return table
 
@@ -146,7 +172,7 @@ class _Groups:
     prior: Prior
     sigma_scale: float
     factor_scale: float
-    epsilon: float
+    model: TwoParameterModel
     design_effect: float
     seed: int
 
@@ -159,13 +185,9 @@ class _Groups:
         if hypothesis in _MODERATED:
             options |= {"moderators": self.by, "factors": self.by}
             options |= {"moderated": [*_MODERATED[hypothesis]], "factor_scale": self.factor_scale}
-        return fit_hierarchical(
-            self.data,
-            sigma_scale=self.sigma_scale,
-            epsilon=self.epsilon,
-            design_effect=self.design_effect,
-            seed=self.seed,
-            **options,
+        options |= {"sigma_scale": self.sigma_scale, "design_effect": self.design_effect}
+        return Hierarchical(options_of("hierarchical", options), self.model).fit(
+            self.data, self.seed
         )
 
 
@@ -179,7 +201,7 @@ def _grouped(
     design_effect: float | None,
     seed: int | None,
 ) -> _Groups:
-    epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
+    model, chosen, seed = information_gain_model(epsilon), resolve_prior(prior), resolve_seed(seed)
     selections = as_selections(data, None, [by])
     names = levels_of(selections, by)
     if not 2 <= len(names) <= MAX_GROUPS:
@@ -190,28 +212,25 @@ def _grouped(
     if len(names) == len(selections):
         where = "when each group is one condition: `prior` sets the priors then"
         refuse_unused(compare_groups, where, sigma_scale=sigma_scale, factor_scale=factor_scale)
-        effect = design_effect_for(as_separate_groups(selections), design_effect, epsilon).value
+        effect = design_effect_for(as_separate_groups(selections), design_effect, model).value
     else:
         where = (
             "when groups hold several conditions, whose priors `sigma_scale` and `factor_scale` "
             f"set (reading the data with by={by!r} adds each group's conditions up)"
         )
         refuse_unused(compare_groups, where, prior=str(chosen))
-        effect = design_effect_for(selections, design_effect, epsilon).value
-    return _Groups(selections, by, names, chosen, sigma_scale, factor_scale, epsilon, effect, seed)
+        effect = design_effect_for(selections, design_effect, model).value
+    return _Groups(selections, by, names, chosen, sigma_scale, factor_scale, model, effect, seed)
 
 
 def _hierarchical_evidence(groups: _Groups, hypothesis: str) -> tuple[float, float]:
     """NaN, with a warning, for an estimate that is withheld."""
-    with warnings_kept_in_fits():
-        fit = groups.fit(hypothesis, draws=_PROPOSAL_DRAWS)
-        if not fit.diagnostics.converged:
-            fit = groups.fit(hypothesis)
-    # A fit's complaint about its chains is the first of its warnings.
-    complaints = int(not fit.diagnostics.converged)
+    fit = groups.fit(hypothesis, draws=_PROPOSAL_DRAWS)
+    if not fit.diagnostics.converged:
+        fit = groups.fit(hypothesis)
     issue_warnings(
-        [f"{hypothesis}: {text}" for text in fit.warnings[:complaints]],
-        list(fit.warnings[complaints:]) if hypothesis == "both_differ" else [],
+        [f"{hypothesis}: {text}" for text in fit.complaints],
+        fit.warnings[len(fit.complaints) :] if hypothesis == "both_differ" else [],
     )
     try:
         return fit.log_marginal_likelihood, fit.numerical_error
@@ -220,25 +239,28 @@ def _hierarchical_evidence(groups: _Groups, hypothesis: str) -> tuple[float, flo
         return np.nan, np.nan
 
 
-def _misfit_flags(groups: _Groups) -> list[str]:
+def _misfit_caveats(groups: _Groups) -> list[str]:
     """A comparison means little if no hypothesis can produce the data."""
-    counts, n = groups.data.effective(groups.design_effect)
-    p_values = exact_columns(counts, n, groups.epsilon, groups.prior, DEFAULT_LEVEL)["p_value"]
+    options = {"method": "exact", "prior": groups.prior, "design_effect": groups.design_effect}
+    estimator = make_estimator("bayes", options, groups.model)
+    p_values = estimator.solve(estimator.pool(groups.data, range(len(groups.data))))["p_value"]
     level = groups.data.levels(groups.by)[0]
     poor = [repr(groups.names[number]) for number in np.sort(level[p_values < MISFIT_LEVEL])]
-    return [misfit_flag(f"p < {MISFIT_LEVEL} in {', '.join(poor)}")] if poor else []
+    return [misfit_caveat(f"p < {MISFIT_LEVEL} in {', '.join(poor)}")] if poor else []
 
 
 def _exact_evidence(groups: _Groups) -> Floats:
     """Each hypothesis's log marginal likelihood and its error."""
     each, totals = (d.effective(groups.design_effect) for d in (groups.data, groups.data.pooled()))
     counts, n = np.vstack([totals.counts, each.counts]), np.concatenate([totals.n, each.n])
-    surface, weights = surface_for(groups.epsilon, groups.prior), weights_of(counts, n)
+    surface, weights = surface_for(groups.model, groups.prior), weights_of(counts, n)
     alone = np.empty((len(n), 2))
     with single_threaded_blas():
-        for integral in integrate(surface, weights, saturated_kernel(counts, n)):
+        for integral in integrate(
+            surface, weights, groups.model.family.saturated_kernel(counts, n)
+        ):
             alone[integral.lattice.rows] = np.column_stack([integral.log_total, integral.error])
         shared_c, shared_a = (shared_evidence(surface, weights[1:], axis) for axis in (1, 0))
     evidence = np.array([alone[0], shared_c, shared_a, alone[1:].sum(axis=0)])
-    evidence[:, 0] += log_coefficients(*each).sum()
+    evidence[:, 0] += groups.model.family.log_coefficients(*each).sum()
     return evidence

@@ -1,49 +1,44 @@
 """The pooled Bayesian fit, by NUTS or by quadrature."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc, expit, logit
 
-from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.backend.programs import POOLED
-from igmstan.estimators.caveats import (
-    check_draws,
-    identification_flags,
-    mode_flags,
-    pooling_flags,
-    predictive_flags,
-)
-from igmstan.estimators.stan_data import pooled_data
-from igmstan.estimators.tables import summary_table
+from igmstan.estimators.caveats import UNINFORMED
+from igmstan.estimators.estimator import announced
+from igmstan.estimators.pooled import Pool, PooledEstimator
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import current_versions
-from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import describe_draws
-from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request, run_chains
+from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request
+from igmstan.inference.rows import Columns
+from igmstan.inference.samplers import sample_pooled
 from igmstan.inference.two_parameter.exact import (
+    exact_columns,
     exact_posterior,
-    has_rival_modes,
     prior_sds,
     result_columns,
 )
 from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.models.information_gain import PARAMETERS, natural_scale
-from igmstan.models.priors import BetaPrior, estimate_kind, resolve_prior
-from igmstan.models.spline import table_for
+from igmstan.models.model import Model, TwoParameterModel, two_parameter
+from igmstan.models.priors import BetaPrior, estimate_kind, has_mode, resolve_prior
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
     check_choice,
-    check_epsilon,
-    check_level,
     refuse_unused,
 )
+from igmstan.selections.data import Selections
 from igmstan.selections.inputs import Data, as_selections
 
-_WARMUP = 300
 # Monte Carlo errors by which the chains may differ from the quadrature.
 _ALLOWED_ERRORS = 5
 
@@ -80,107 +75,138 @@ def fit_bayes(
             from each chain. A run that fails its checks is repeated, changing only options that
             were left unset. The exact method makes `chains` × `draws` draws, and takes no other.
         seed: the same seed gives the same result.
+
+    Returns:
+        The posterior's summaries and draws, and its marginal likelihood.
+
+    Example:
+        >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, seed=1)
+        >>> fit.summary().loc["b", ["estimate", "lower", "upper"]].round(2).tolist()
+        [0.31, 0.29, 0.33]
     """
-    selections = as_selections(data, n)
-    totals = selections.pooled()
-    epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
-    chosen = resolve_prior(prior)
-    check_choice("method", method, ("nuts", "exact"))
-    if method == "exact":
-        refuse_chain_options(warmup, thin, target_accept)
-    request = Request(chains, warmup, draws, thin, target_accept)
-    request.check_memory(2)
-    sampling = request.first(_WARMUP, "dense")
-    random = random_stream(seed, "bayes", totals.counts_key)
-    effect = design_effect_for(totals, design_effect, epsilon)
-    counts, size = totals.effective(effect.value)
+    return announced(Bayes(locals()).fit(as_selections(data, n), resolve_seed(seed)))
 
-    run = None
-    if method == "nuts":
-        stan_data = pooled_data(totals, epsilon, effect.value, chosen, detail=False)
-        run = run_chains(
-            POOLED,
-            stan_data,
-            request,
-            sampling,
-            random,
-            ("logit_a", "logit_c"),
-            lambda draws: natural_scale(draws["logit_a"], draws["logit_c"], epsilon),
-        )
-    posterior = exact_posterior(counts, size, epsilon, chosen, level)
-    result = result_columns(posterior.summaries, counts, size)
-    estimates = summary_table(result, ["lower", "upper", "sd", "mean"])
-    exact_sds = dict(zip(PARAMETERS, posterior.summaries.sd[0], strict=True))
 
-    notes = run.notes if run else []
-    attempts = run.diagnostics.attempts if run else ()
-    if run and (reason := _reason_to_distrust(run, estimates, level)):
-        notes.append(f"{reason} This is the exact posterior, by quadrature, in their place.")
-        run = None
-    if run:
-        logit_a, logit_c = run.draws["logit_a"], run.draws["logit_c"]
-        values = np.stack(list(run.monitored.values()))
-        estimates = estimates.assign(**describe_draws(values, level)).join(run.convergence)
-        diagnostics, settings = run.diagnostics, asdict(attempts[-1].sampling)
-    else:
-        total = sampling.chains * sampling.draws
-        logits = draw_logits(posterior.integral, total, random)
-        logit_a, logit_c = logits.T.reshape(2, sampling.chains, -1)
-        diagnostics = Diagnostics.of_independent_draws(total, attempts)
-        settings = {"chains": sampling.chains, "draws": sampling.draws}
-    if not chosen.has_mode:
-        notes.append(
-            "Under this prior the marginal density is unbounded at an edge, so no MAP exists and "
-            "the estimates are medians."
+class Bayes(PooledEstimator):
+    """The estimator of `fit_bayes`. Where quadrature can solve the model, it checks the chains."""
+
+    has_draws = True
+
+    def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
+        super().__init__(options, model)
+        self.prior, self.request = resolve_prior(options["prior"]), Request.of(options)
+        self.request.check_memory(len(self.model.parameters))
+        self.estimate = estimate_kind(self.model, self.prior)
+        self.runs_chains = check_choice("method", options["method"], ("nuts", "exact")) == "nuts"
+        self.vectorised = not self.runs_chains
+        if self.runs_chains:
+            self.program = "pooled"
+        else:
+            two_parameter(self.model, "The exact method")
+            unused = {name: options[name] for name in ("warmup", "thin", "target_accept")}
+            refuse_unused(fit_bayes, "with the exact method, which runs no chains", **unused)
+        if self.model.uses_map and not has_mode(self.prior):
+            self.notes = (
+                "Under this prior the marginal density is unbounded at an edge, so no MAP exists "
+                "and the estimates are medians.",
+            )
+
+    def refuse_idle_options(self, kinds: Collection[str], *, keeps_fits: bool) -> None:
+        if not keeps_fits:
+            sizes = {"chains": self.request.chains, "draws": self.request.draws}
+            refuse_unused(fit_bayes, "in a batch that keeps no draws", **sizes)
+
+    def prior_sds(self) -> Mapping[str, float]:
+        return prior_sds(self.model, self.prior)
+
+    def solve(self, pool: Pool) -> Columns:
+        model = two_parameter(self.model, "The exact method")
+        return self._judged(
+            exact_columns(model, self.prior, self.level, *pool.effective), pool, "exact"
         )
 
-    some = check_draws(logit_a.size)[:, None]
-    log_odds = table_for(epsilon).log_odds(logit_a.ravel()[some], logit_c.ravel()[some])
-    flags = [
-        *pooling_flags(selections, design_effect),
-        *predictive_flags(totals, log_odds, effect.value, random),
-        *mode_flags(has_rival_modes(result, counts, size, epsilon, chosen)[0]),
-        *identification_flags(exact_sds, prior_sds(epsilon, chosen)),
-    ]
-    return BayesFit(
-        data=selections,
-        settings={
-            "epsilon": epsilon,
-            **effect.settings,
-            "level": level,
-            "prior": str(chosen),
-            "method": "nuts" if run else "exact",
-            "estimate": estimate_kind(chosen),
-            **settings,
-        },
-        seed=seed,
-        estimates=estimates,
-        warnings=issue_warnings(run.complaints if run else [], flags),
-        notes=tuple(notes),
-        versions=current_versions(cmdstan=run.cmdstan_version) if run else current_versions(),
-        diagnostics=diagnostics,
-        logit_a=logit_a[..., None],
-        logit_c=logit_c[..., None],
-        sampler_statistics=run.sampler_statistics if run else {},
-        prior=chosen,
-        correlation=float(result["correlation"][0]),
-        log_marginal_likelihood=float(result["log_marginal_likelihood"][0]),
-        numerical_error=posterior.error,
-    )
+    def _judged(self, columns: Columns, pool: Pool, method: str) -> Columns:
+        """With the test of misfit, and whether the data said little."""
+        # The posterior mean fits no better than the maximum, so the cells' own df are cautious.
+        at_mean, size = self.model.log_cells(columns["_logits"]), len(pool.totals)
+        g_squared = np.maximum(self.model.family.g_squared(*pool.effective, at_mean), 0)
+        vague = [columns[f"{name}_sd"] > UNINFORMED * sd for name, sd in self.prior_sds().items()]
+        return columns | {
+            "g_squared": g_squared,
+            "p_value": chdtrc(self.model.free_cells, g_squared),
+            "weakly_identified": np.any([np.zeros(size), *vague], axis=0),
+            "method": np.full(size, method),
+            "estimate": np.full(size, self.estimate),
+        }
+
+    def fit(self, data: Selections, seed: int) -> BayesFit:
+        model, prior, pool, notes = self.model, self.prior, self.pool(data), []
+        random, run = random_stream(seed, "bayes", pool.totals.counts_key), None
+        row = Columns()
+        if self.runs_chains:
+            run = sample_pooled(model, prior, pool.effective, self.request, random)
+            notes = run.notes
+        attempts = run.diagnostics.attempts if run else ()
+        if isinstance(model, TwoParameterModel):
+            posterior = exact_posterior(model, prior, self.level, *pool.effective)
+            row = result_columns(model, prior, posterior.summaries, *pool.effective)
+            if run and (reason := _reason_to_distrust(run, row, self.level)):
+                notes.append(
+                    f"{reason} This is the exact posterior, by quadrature, in their place."
+                )
+                run = None
+        if run:
+            theta, diagnostics = run.draws["theta"], run.diagnostics
+            row = _with_draws(row, run, self.level)
+            sampling = asdict(attempts[-1].sampling)
+        else:
+            sampling = dict(zip(("chains", "draws"), self.request.shape, strict=True))
+            size = math.prod(self.request.shape)
+            theta = draw_logits(posterior.integral, size, random).reshape(*self.request.shape, 2)
+            diagnostics = Diagnostics.of_independent_draws(size, attempts)
+        method = "nuts" if run else "exact"
+        parts = self.parts_of_fit(
+            pool, self._judged(row, pool, method), ["lower", "upper", "sd", "mean"]
+        )
+        parts["settings"] |= {
+            "prior": str(prior),
+            "method": method,
+            "estimate": self.estimate,
+            **sampling,
+        }
+        if run:
+            parts["estimates"] = parts["estimates"].join(run.convergence)
+            parts["warnings"] = (*run.complaints, *parts["warnings"])
+            parts["versions"] = current_versions(cmdstan=run.cmdstan_version)
+        return BayesFit(
+            data=data,
+            seed=seed,
+            theta=theta[:, :, None],
+            notes=(*notes, *self.notes),
+            diagnostics=diagnostics,
+            sampler_statistics=run.sampler_statistics if run else {},
+            prior=prior,
+            **parts,
+        )
 
 
-def refuse_chain_options(warmup: int | None, thin: int, target_accept: float | None) -> None:
-    """For the exact method."""
-    where = "with the exact method, which runs no chains"
-    refuse_unused(fit_bayes, where, warmup=warmup, thin=thin, target_accept=target_accept)
+def _with_draws(exact: Columns, run: Chains, level: float) -> Columns:
+    """The chains give the intervals and moments, and whatever else no quadrature has."""
+    row = {"_logits": logit(expit(run.draws["theta"]).mean(axis=(0, 1)))[None]}
+    row |= {
+        name: np.median(draws.ravel(), keepdims=True) for name, draws in run.monitored.items()
+    } | exact
+    for name, draws in run.monitored.items():
+        row |= {f"{name}_{k}": values for k, values in describe_draws(draws[None], level).items()}
+    return row
 
 
-def _reason_to_distrust(run: Chains, exact: pd.DataFrame, level: float) -> str | None:
+def _reason_to_distrust(run: Chains, exact: Columns, level: float) -> str | None:
     """Why the chains cannot stand for the exact posterior, if they cannot."""
     if run.lasting_failure:
         return run.lasting_failure
     for name, values in run.monitored.items():
-        lower, upper, sd, mean = exact.loc[name, ["lower", "upper", "sd", "mean"]].to_numpy()
+        lower, upper, sd, mean = (exact[f"{name}_{k}"][0] for k in ("lower", "upper", "sd", "mean"))
         # Chains stuck in different modes have a tiny ESS, which must not excuse them.
         ess = np.fmax(run.convergence.loc[name].iloc[1:].min(), min(MIN_ESS, values.size / 10))
         allowed = _ALLOWED_ERRORS / np.sqrt(ess)

@@ -1,39 +1,35 @@
 """What a user must know about a fit, in plain words."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
-from scipy.special import expit
-
-from igmstan._support.arrays import Bools, Floats
 from igmstan.inference.design_effect import DesignEffect, as_separate_groups, design_effect_for
-from igmstan.inference.heterogeneity import heterogeneity_test
-from igmstan.models.families import draw_counts, g_squared
+from igmstan.inference.heterogeneity import Heterogeneity
+from igmstan.models.model import Model
 from igmstan.selections.data import Selections
 
 MISFIT_LEVEL = 0.01
 # A posterior that keeps this share of its prior's SD has learnt little.
-_UNINFORMED = 0.7
-_CHECK_DRAWS = 400
+UNINFORMED = 0.7
 
 
-def pooling_flags(data: Selections, design_effect: float | None) -> list[str]:
-    """Say that several conditions were added up. `design_effect` is the user's, if any."""
-    if len(data) == 1:
+def pooling_caveats(model: Model, test: Heterogeneity | None) -> list[str]:
+    """Say that several conditions were added up, if there is a test of them."""
+    if test is None:
         return []
-    test = heterogeneity_test(data, design_effect=design_effect)
     return [
-        f"The {len(data):,} conditions were pooled: their counts were added up, as if all shared "
-        f"one a and b. {test} If they differ, these intervals are too narrow; "
+        f"The {test.df + 1:,} conditions were pooled: their counts were added up, as if all shared "
+        f"one {' and '.join(model.main)}. {test} If they differ, these intervals are too narrow; "
         "fit_hierarchical allows for that."
     ]
 
 
-def shared_people_flags(data: Selections, effect: DesignEffect, epsilon: float) -> list[str]:
+def shared_people_caveats(model: Model, data: Selections, effect: DesignEffect) -> list[str]:
     """Say that a design effect which protects the means has hidden some of the spreads."""
     if not (effect.estimated and data.repeated):
         return []
-    within = design_effect_for(as_separate_groups(data), None, epsilon).value
+    within = design_effect_for(as_separate_groups(data), None, model).value
     if effect.value < 1.2 * within:
         return []
     return [
@@ -43,7 +39,7 @@ def shared_people_flags(data: Selections, effect: DesignEffect, epsilon: float) 
     ]
 
 
-def misfit_flag(evidence: str) -> str:
+def misfit_caveat(evidence: str) -> str:
     """Say that the model cannot produce the data."""
     return (
         f"The model fits these data poorly ({evidence}). The estimates describe the nearest "
@@ -51,45 +47,27 @@ def misfit_flag(evidence: str) -> str:
     )
 
 
-def check_draws(total: int) -> np.ndarray:
-    """Evenly spaced draws, enough for the check that every Bayesian fit makes."""
-    return np.linspace(0, total - 1, min(total, _CHECK_DRAWS)).astype(np.intp)
-
-
-def predictive_flags(
-    data: Selections, log_odds: Floats, design_effect: float, random: np.random.Generator
-) -> list[str]:
-    """Flag misfit by one predictive p-value over all conditions. `log_odds` is by draw."""
-    replicated = draw_counts(data.n, expit(log_odds), design_effect, random)
-    excess = g_squared(data.counts, data.n, log_odds) - g_squared(replicated, data.n, log_odds)
-    p_value = float((excess.sum(axis=1) <= 0).mean())
-    if p_value >= MISFIT_LEVEL:
-        return []
-    evidence = f"predictive p {f'= {p_value:.3f}' if p_value else f'< {1 / len(excess):.2g}'}"
-    if len(data) > 1:
-        worst = np.argsort(-excess.mean(axis=0))[: min(3, len(data) - 1)]
-        evidence += f"; worst: {', '.join(repr(data.distinct_labels[row]) for row in worst)}"
-    return [misfit_flag(evidence)]
-
-
-def mode_flags(multimodal: bool) -> list[str]:
-    """Say that one estimate cannot describe the posterior."""
-    if not multimodal:
-        return []
-    return [
+def shape_caveats(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    """Say that a pooled row's estimate is on an edge, or is not the only good one."""
+    unidentified = [name for name in names if math.isnan(row[name])]
+    texts = {
+        f"The maximum is on the edge of the parameter space ({row.get('edge')}), so there is no "
+        "standard error or Wald interval. Report the profile interval.": row.get("edge"),
+        f"On that edge {' and '.join(unidentified)} {'are' if len(unidentified) > 1 else 'is'} "
+        "not identified: every value fits equally well, so no estimate is given.": unidentified,
+        "The maximum is not unique: a distant point fits equally well. The estimate is one of "
+        "them, and the profile intervals span both.": row.get("tied"),
         "The posterior has several modes or a sharply curved ridge, so no single estimate or "
-        "interval describes it well. Look at regions() or plots.joint_posterior."
-    ]
+        "interval describes it well. Look at regions() or plots.joint_posterior.": row.get(
+            "multimodal"
+        ),
+    }
+    return [text for text, raised in texts.items() if raised]
 
 
-def is_uninformed(sd: Floats | float, prior_sd: float) -> Bools:
-    """Whether a posterior is nearly as wide as its prior."""
-    return np.asarray(sd > _UNINFORMED * prior_sd)
-
-
-def identification_flags(sds: Mapping[str, float], prior_sds: Mapping[str, float]) -> list[str]:
+def identification_caveats(sds: Mapping[Any, float], prior_sds: Mapping[str, float]) -> list[str]:
     """Name the parameters that the data say little about."""
-    vague = [name for name, sd in prior_sds.items() if is_uninformed(sds[name], sd)]
+    vague = [name for name, sd in prior_sds.items() if sds[name] > UNINFORMED * sd]
     if not vague:
         return []
     return [

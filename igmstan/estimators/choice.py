@@ -1,32 +1,34 @@
 """The estimators by name."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from igmstan.errors import InputError
-from igmstan.estimators.bayes import fit_bayes
-from igmstan.estimators.hierarchical import fit_hierarchical
-from igmstan.estimators.mle import fit_mle
+from igmstan.estimators.bayes import Bayes, fit_bayes
+from igmstan.estimators.estimator import Estimator
+from igmstan.estimators.hierarchical import Hierarchical, fit_hierarchical
+from igmstan.estimators.mle import MaximumLikelihood, fit_mle
 from igmstan.fits.fit import Fit
+from igmstan.models.model import Model
 from igmstan.options import check_choice
 
-_ESTIMATORS: dict[str, Callable[..., Fit]] = {
-    "mle": fit_mle,
-    "bayes": fit_bayes,
-    "hierarchical": fit_hierarchical,
+_ESTIMATORS: dict[str, tuple[Callable[..., Fit], type[Estimator]]] = {
+    "mle": (fit_mle, MaximumLikelihood),
+    "bayes": (fit_bayes, Bayes),
+    "hierarchical": (fit_hierarchical, Hierarchical),
 }
 
 
-def estimator_named(name: str) -> Callable[..., Fit]:
-    """One of the three fitting functions."""
-    return _ESTIMATORS[check_choice("estimator", name, _ESTIMATORS)]
+def make_estimator(name: str, given: Mapping[str, Any], model: Model | None = None) -> Any:
+    """With the options that are not `given` at their defaults."""
+    options = options_of(name, given)
+    return _ESTIMATORS[name][1](options, model)
 
 
 def options_of(estimator: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """An estimator's options with their defaults. One that it does not take is refused."""
-    parameters = inspect.signature(estimator_named(estimator)).parameters
-    defaults = {name: p.default for name, p in parameters.items() if p.kind == p.KEYWORD_ONLY}
+    function, _ = _ESTIMATORS[check_choice("estimator", estimator, _ESTIMATORS)]
+    defaults = function.__kwdefaults__ or {}
     if strays := [name for name in given if name not in defaults]:
         raise InputError(
             f"The {estimator} estimator has no option `{strays[0]}`. Choose another estimator, or "

@@ -1,19 +1,19 @@
 """The Stan code for use without Python: its files, and their data."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from igmstan._support.files import STAN_FOLDER, write_file
-from igmstan._support.text import column_names
 from igmstan.backend.programs import load_program
 from igmstan.errors import InputError
-from igmstan.estimators.hierarchical import check_sigma_scale
-from igmstan.estimators.stan_data import hierarchical_data, pooled_data
+from igmstan.estimators.choice import make_estimator
 from igmstan.inference.design_effect import design_effect_for
-from igmstan.inference.moderators import make_design
-from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, check_epsilon
+from igmstan.inference.samplers import centred_data
+from igmstan.models.priors import UNIFORM, BetaPrior, resolve_prior
+from igmstan.options import DEFAULT_EPSILON
 from igmstan.selections.inputs import Data, as_selections
 
 _EXPORTED = ("pooled", "hierarchical", "examples/free_epsilon", "examples/nested")
@@ -21,12 +21,32 @@ _LIBRARY = "igm.stanfunctions"
 
 
 def stan_include_path() -> Path:
-    """The folder to give stanc's --include-paths, for `#include igm.stanfunctions`."""
+    """Where the Stan library is, for `#include igm.stanfunctions`.
+
+    Returns:
+        The folder to give stanc's --include-paths.
+
+    Example:
+        >>> (igm.stan_include_path() / "igm.stanfunctions").is_file()
+        True
+    """
     return STAN_FOLDER
 
 
 def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
-    """Write the library, and each program with its includes written out. Returns the files."""
+    """Write the library, and each program with its includes written out.
+
+    Args:
+        folder: where to write them.
+        overwrite: replace files that differ from ours.
+
+    Returns:
+        The files.
+
+    Example:
+        >>> [path.name for path in igm.export_stan("my study")][:3]
+        ['igm.stanfunctions', 'pooled.stan', 'hierarchical.stan']
+    """
     texts = {_LIBRARY: (STAN_FOLDER / _LIBRARY).read_text("utf-8")}
     for name in _EXPORTED:
         program = load_program(STAN_FOLDER / f"{name}.stan")
@@ -54,20 +74,28 @@ def stan_data(
     factors: str | Sequence[str] = (),
     group: str | None = None,
 ) -> dict[str, object]:
-    """One set of data that all the shipped programs accept, ready for `json.dump`.
+    """One set of data that all the exported programs accept.
 
-    `group` names a column to number from 1, in the order of its levels, as `group` with `G` values.
-    For several conditions, the estimated `design_effect` is that of a hierarchical fit.
+    Args:
+        data, epsilon, prior: as in `fit_bayes`.
+        design_effect: for several conditions, the estimate is that of a hierarchical fit.
+        sigma_scale, moderators, factors: as in `fit_hierarchical`.
+        group: a column to number from 1, in the order of its levels, as `group` with `G` values.
+
+    Returns:
+        The data by name, ready for `json.dump`.
+
+    Example:
+        >>> igm.stan_data(igm.load_dataset("oaksford_chater_1994"))["counts"]
+        [[754, 137, 522, 215]]
     """
-    names = column_names(moderators)
-    selections = as_selections(data, None, [*names, *filter(None, [group])])
-    epsilon = check_epsilon(epsilon)
-    effect = design_effect_for(selections, design_effect, epsilon).value
-    design = make_design(selections, names, column_names(factors), "ac", 1, 0.5)
-    values = pooled_data(selections, epsilon, effect, resolve_prior(prior), detail=True)
-    values |= hierarchical_data(
-        selections, epsilon, effect, check_sigma_scale(sigma_scale), design, detail=True
-    )
+    options = {"sigma_scale": sigma_scale, "moderators": moderators, "factors": factors}
+    estimator = make_estimator("hierarchical", options | {"epsilon": epsilon})
+    selections = as_selections(data, None, [*estimator.moderators, *filter(None, [group])])
+    effect = design_effect_for(selections, design_effect, estimator.model).value
+    values = centred_data(estimator.prior(selections), selections, effect) | {"detail": 1}
+    beta = chosen if isinstance(chosen := resolve_prior(prior), BetaPrior) else UNIFORM
+    values |= {"jeffreys": int(beta is not chosen), "shape_a": [*beta.a], "shape_c": [*beta.c]}
     if group is not None:
         codes, levels = selections.levels(group)
         values |= {"G": len(levels), "group": (codes + 1).tolist()}

@@ -1,31 +1,29 @@
 """Maximum likelihood."""
 
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from igmstan._support.arrays import Counts, Floats
-from igmstan._support.cpus import single_threaded_blas
-from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan._support.text import format_p
-from igmstan.estimators.caveats import MISFIT_LEVEL, misfit_flag, pooling_flags
-from igmstan.estimators.many import Columns, many_maxima
-from igmstan.estimators.tables import summary_table
+from igmstan.estimators.estimator import announced
+from igmstan.estimators.pooled import Pool, PooledEstimator
 from igmstan.fits.mle import MLEFit
-from igmstan.inference.design_effect import design_effect_for, resample_people
-from igmstan.inference.two_parameter.maximum.estimates import maximum_likelihood, wald_interval
+from igmstan.inference.design_effect import is_estimated, resample_people
+from igmstan.inference.rows import Columns
+from igmstan.inference.two_parameter.maximum.estimates import many_maxima, wald_interval
 from igmstan.inference.two_parameter.maximum.search import DEFAULT_RESOLUTION
-from igmstan.models.families import draw_counts
-from igmstan.models.information_gain import PARAMETERS
-from igmstan.models.spline import table_for
+from igmstan.models.families import CARD_COUNTS
+from igmstan.models.model import Model
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
     check_choice,
-    check_epsilon,
-    check_level,
     check_number,
     check_whole,
 )
@@ -51,146 +49,119 @@ def fit_mle(
     """Find the global maximum of the likelihood. Several conditions are pooled.
 
     Args:
-        data: Selections, a DataFrame, a file, or counts for p, not-p, q, not-q.
-        n: the number of participants, when `data` is counts.
-        epsilon: the rule's exception rate, Pr(not-q | p).
-        design_effect: what to divide the counts and n by, since answers go together. By default it
-            is estimated from trials or patterns, and is 1 for card counts, as in the paper.
+        data, n, epsilon, design_effect: as in `fit_bayes`.
         interval: "profile", "wald" or "bootstrap". On an edge it is always "profile".
         level: the intervals' confidence.
         bootstrap: replicates for the bootstrap test of G² and for bootstrap intervals, which
             imply 2,000. It resamples people when the design effect is estimated from them.
         grid_resolution: the spacing of the grid of starting values.
         seed: for the bootstrap and `predictive()`.
+
+    Returns:
+        The estimates with their intervals, and a test of fit.
+
+    Example:
+        >>> fit = igm.fit_mle([754, 137, 522, 215], 845)
+        >>> fit.summary()["estimate"].round(2).to_dict(), round(fit.g_squared, 2)
+        ({'a': 0.26, 'b': 0.31, 'c': 0.1}, 4.29)
     """
-    selections = as_selections(data, n)
-    totals = selections.pooled()
-    epsilon, level, seed = check_epsilon(epsilon), check_level(level), resolve_seed(seed)
-    bootstrap, resolution = check_interval_options(interval, bootstrap, grid_resolution)
+    return announced(MaximumLikelihood(locals()).fit(as_selections(data, n), resolve_seed(seed)))
 
-    effect = design_effect_for(totals, design_effect, epsilon)
-    table = table_for(epsilon)
-    with single_threaded_blas():
-        result = maximum_likelihood(table, *totals.effective(effect.value), resolution, level)
-    estimates = summary_table(result, ["lower", "upper", "sd"])
-    edge, g_squared = str(result["edge"][0]) or None, float(result["g_squared"][0])
-    notes = []
-    if interval != "profile" and estimates["sd"].isna().any():
-        notes.append(f"No {interval} interval is valid on an edge, so these are profile intervals.")
-        interval = "profile"
-    units = totals.people if totals.people > 1 else totals.trials
-    if interval == "bootstrap" and effect.estimated and units < _FEWEST_TO_RESAMPLE:
-        notes.append(
-            f"Resampling fewer than {_FEWEST_TO_RESAMPLE} people gives intervals that are too "
-            "narrow, so these are profile intervals."
+
+class MaximumLikelihood(PooledEstimator):
+    """The estimator of `fit_mle`."""
+
+    def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
+        super().__init__(options, model)
+        self.interval = check_choice(
+            "interval", options["interval"], ("profile", "wald", "bootstrap")
         )
-        interval = "profile"
-    if interval == "wald":
-        centre, sd = estimates["estimate"].to_numpy(), estimates["sd"].to_numpy()
-        estimates["lower"], estimates["upper"] = wald_interval(centre, sd, level)
+        self.resolution = check_number(
+            "grid_resolution", options["grid_resolution"], 0.002, 0.1, DEFAULT_RESOLUTION
+        )
+        self.bootstrap = _DEFAULT_REPLICATES if self.interval == "bootstrap" else None
+        if options["bootstrap"] is not None:
+            self.bootstrap = check_whole("bootstrap", options["bootstrap"], 100, 1_000_000)
+        self.vectorised = self.interval == "profile" and not self.bootstrap
 
-    bootstrap_p = None
-    if bootstrap:
-        probabilities = expit(table.log_odds(result["logit_a"], result["logit_c"]))
-        random = random_stream(seed, "bootstrap", totals.counts_key)
+    def solve(self, pool: Pool) -> Columns:
+        columns = many_maxima(self.model, self.resolution, self.level, *pool.effective)
+        deviance, free = -2 * columns["log_likelihood"], len(self.model.parameters)
+        bic = free * np.log(pool.totals.people_in_each) + deviance
+        return columns | {"aic": 2 * free + deviance, "bic": bic}
+
+    def fit(self, data: Selections, seed: int) -> MLEFit:
+        pool, interval, notes = self.pool(data), self.interval, []
+        totals, row = pool.totals, self.solve(pool)
+        units = totals.people if totals.people > 1 else totals.trials
+        resamples = is_estimated(totals, self.design_effect)
+        if interval != "profile" and np.isnan([row[f"{k}_sd"] for k in self.parameters]).any():
+            notes.append(
+                f"No {interval} interval is valid on an edge, so these are profile intervals."
+            )
+        elif interval == "bootstrap" and resamples and units < _FEWEST_TO_RESAMPLE:
+            notes.append(
+                f"Resampling fewer than {_FEWEST_TO_RESAMPLE} people gives intervals that are too "
+                "narrow, so these are profile intervals."
+            )
+        interval = "profile" if notes else interval
+        if self.bootstrap:
+            random = random_stream(seed, "bootstrap", totals.counts_key)
+            row["bootstrap_p_value"], replicates = self._bootstrap(pool, row, interval, random)
+        for name in self.parameters if interval != "profile" else ():
+            row[f"{name}_lower"], row[f"{name}_upper"] = (
+                wald_interval(row[name], row[f"{name}_sd"], self.level)
+                if interval == "wald"
+                else _percentile_interval(replicates[name], self.level)
+            )
+        parts = self.parts_of_fit(pool, row, ["lower", "upper", "sd"])
+        parts["settings"] |= {"interval": interval, "bootstrap": self.bootstrap}
+        parts["settings"]["grid_resolution"] = self.resolution
+        theta = row["_logits"][None, None]
+        return MLEFit(data=data, seed=seed, theta=theta, notes=tuple(notes), **parts)
+
+    def _bootstrap(
+        self, pool: Pool, row: Columns, interval: str, random: np.random.Generator
+    ) -> tuple[Floats, Columns]:
+        """The p-value of G², and the replicates' maxima for `interval`."""
+        totals, effect, size = (
+            pool.totals,
+            pool.columns["design_effect"].item(),
+            self.bootstrap or 0,
+        )
+        log_cells = self.model.log_cells(row["_logits"])
 
         def refit(counts: Counts, n: Counts) -> Columns:
-            counts, n = (np.asarray(values / effect.value) for values in (counts, n))
-            return many_maxima(counts, n, epsilon, resolution, None)
+            return many_maxima(self.model, self.resolution, None, counts / effect, n / effect)
 
-        if effect.estimated:
-            resampled, sizes = resample_people(totals, bootstrap, random)
-            replicates = refit(_moved_to(probabilities, resampled, sizes, totals, random), sizes)
+        if is_estimated(totals, self.design_effect):
+            resampled, n = resample_people(totals, size, random)
+            under_model = refit(_moved_to(log_cells, resampled, n, totals, random), n)
+            replicates = refit(resampled, n) if interval == "bootstrap" else {}
         else:
-            trials = totals.n.repeat(bootstrap)
-            replicates = refit(draw_counts(trials, probabilities, effect.value, random), trials)
-        as_bad = int((replicates["g_squared"] >= g_squared - 1e-6).sum())
-        bootstrap_p = (as_bad + 1) / (bootstrap + 1)
-        if interval == "bootstrap":
-            replicates = refit(resampled, sizes) if effect.estimated else replicates
-            estimates["lower"], estimates["upper"] = _percentile_intervals(replicates, level)
-
-    flags = pooling_flags(selections, design_effect)
-    flags += _shape_flags(edge, bool(result["tied"][0]), estimates)
-    p_value = float(result["p_value"][0])
-    if (calibrated := bootstrap_p or p_value) < MISFIT_LEVEL:
-        flags.append(misfit_flag(f"G2 = {g_squared:.1f}, {format_p(calibrated)}"))
-    return MLEFit(
-        data=selections,
-        settings={
-            "epsilon": epsilon,
-            **effect.settings,
-            "interval": interval,
-            "level": level,
-            "bootstrap": bootstrap,
-            "grid_resolution": resolution,
-        },
-        seed=seed,
-        estimates=estimates,
-        warnings=issue_warnings([], flags),
-        notes=tuple(notes),
-        log_likelihood=float(result["log_likelihood"][0]),
-        g_squared=g_squared,
-        p_value=p_value,
-        bootstrap_p_value=bootstrap_p,
-        edge=edge,
-        logit_a=float(result["logit_a"][0]),
-        logit_c=float(result["logit_c"][0]),
-    )
-
-
-def check_interval_options(
-    interval: str, bootstrap: int | None, grid_resolution: float
-) -> tuple[int | None, float]:
-    """Return the number of bootstrap replicates and the grid's resolution."""
-    check_choice("interval", interval, ("profile", "wald", "bootstrap"))
-    resolution = check_number("grid_resolution", grid_resolution, 0.002, 0.1, DEFAULT_RESOLUTION)
-    if bootstrap is not None:
-        return check_whole("bootstrap", bootstrap, 100, 1_000_000), resolution
-    return _DEFAULT_REPLICATES if interval == "bootstrap" else None, resolution
+            trials = totals.n.repeat(size)
+            counts = self.model.family.draw(trials, log_cells, effect, random)
+            under_model = replicates = refit(counts, trials)
+        as_bad = (under_model["g_squared"] >= row["g_squared"] - 1e-6).sum(keepdims=True)
+        return (as_bad + 1) / (size + 1), replicates
 
 
 def _moved_to(
-    probabilities: Floats,
-    counts: Floats,
-    n: Floats,
-    totals: Selections,
-    random: np.random.Generator,
+    log_odds: Floats, counts: Floats, n: Floats, totals: Selections, random: np.random.Generator
 ) -> Floats:
     """Bootstrap samples given the fitted rates and variances: a test needs a model that is true."""
-    rate = totals.counts / totals.n
+    fitted, rate = expit(log_odds), totals.counts / totals.n
     varies = (rate > 0) & (rate < 1)
-    scale = np.sqrt(probabilities * (1 - probabilities) / np.where(varies, rate * (1 - rate), 1))
-    moved = n[:, None] * probabilities + (counts - n[:, None] * rate) * scale
+    scale = np.sqrt(fitted * (1 - fitted) / np.where(varies, rate * (1 - rate), 1))
+    moved = n[:, None] * fitted + (counts - n[:, None] * rate) * scale
     # Resampling cannot vary a card that all or none selected.
-    drawn = draw_counts(n.astype(np.int64), probabilities, 1, random)
+    drawn = CARD_COUNTS.draw(n.astype(np.int64), log_odds, 1, random)
     return np.where(varies, np.clip(moved, 0, n[:, None]), drawn)
 
 
-def _percentile_intervals(replicates: Columns, level: float) -> tuple[Floats, Floats]:
-    """A replicate that leaves a parameter unidentified counts against both ends."""
-    values = np.array([replicates[name] for name in PARAMETERS])
+def _percentile_interval(values: Floats, level: float) -> tuple[Floats, Floats]:
+    """A replicate that leaves the parameter unidentified counts against both ends."""
     return (
-        np.quantile(np.nan_to_num(values, nan=0), (1 - level) / 2, axis=1),
-        np.quantile(np.nan_to_num(values, nan=1), (1 + level) / 2, axis=1),
+        np.quantile(np.nan_to_num(values, nan=0), [(1 - level) / 2]),
+        np.quantile(np.nan_to_num(values, nan=1), [(1 + level) / 2]),
     )
-
-
-def _shape_flags(edge: str | None, tied: bool, estimates: pd.DataFrame) -> list[str]:
-    flags = []
-    if edge:
-        flags.append(
-            f"The maximum is on the edge of the parameter space ({edge}), so there is no standard "
-            "error or Wald interval. Report the profile interval."
-        )
-    if unidentified := list(estimates.index[estimates["estimate"].isna()]):
-        flags.append(
-            f"On that edge {' and '.join(unidentified)} {'are' if len(unidentified) > 1 else 'is'} "
-            "not identified: every value fits equally well, so no estimate is given."
-        )
-    if tied:
-        flags.append(
-            "The maximum is not unique: a distant point fits equally well. The estimate is one of "
-            "them, and the profile intervals span both."
-        )
-    return flags

@@ -1,5 +1,7 @@
 """`run_stan`: a user's own Stan program, through our cache, checks and reruns."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from igmstan._support.arrays import Floats
 from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import column_names, format_table
+from igmstan.backend.build import build
 from igmstan.backend.programs import load_program
 from igmstan.errors import InputError
 from igmstan.fits.posterior import arviz_container
@@ -66,8 +69,20 @@ def run_stan(
 ) -> StanRun:
     """Build and sample your own Stan program, which may include the library.
 
-    `monitor` names the variables to summarise and check; by default, every one that is not
-    constant or a whole number. The sampler's options and reruns are those of `fit_bayes`.
+    Args:
+        program, data: the Stan file, and its data by name.
+        monitor: the variables to summarise and check; by default, every one that is not constant
+            or a whole number.
+        level, chains, warmup, draws, thin, target_accept, seed: as in `fit_bayes`, with its reruns.
+
+    Returns:
+        The draws of every variable, with a summary and the chains' diagnostics.
+
+    Example:
+        >>> data = igm.stan_data(igm.load_dataset("oaksford_chater_1994"))
+        >>> run = igm.run_stan(igm.stan_include_path() / "pooled.stan", data, monitor="a", seed=1)
+        >>> run.summary()["estimate"].round(2).to_dict()
+        {'a': 0.26}
     """
     loaded = load_program(Path(program).expanduser())
     level, seed = check_level(level), resolve_seed(seed)
@@ -75,7 +90,7 @@ def run_stan(
     request.check_memory(1)
     wanted = None if monitor is None else column_names(monitor)
     run = run_chains(
-        loaded,
+        build(loaded)[0],
         data,
         request,
         request.first(1000, "diag"),

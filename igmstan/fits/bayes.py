@@ -1,50 +1,70 @@
 """The result of a pooled Bayesian fit."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from igmstan._support.arrays import Floats
-from igmstan._support.seeds import random_stream
+from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
-from igmstan.fits.posterior import PosteriorFit
-from igmstan.inference.two_parameter.exact import exact_posterior, prior_alone
+from igmstan.fits.fit import stored_result
+from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
+from igmstan.inference.two_parameter.exact import draw_from_prior, exact_posterior
 from igmstan.inference.two_parameter.quadrature.draws import draw_logits
 from igmstan.inference.two_parameter.quadrature.joint import REGION_LEVELS, Posterior, Region
-from igmstan.models.information_gain import b_from, natural_scale
-from igmstan.models.priors import BetaPrior, Prior
-
-_BINS, _PRIOR_DRAWS = 40, 200_000
+from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
+from igmstan.models.priors import BetaPrior, NamedPrior, Prior, has_mode
+from igmstan.options import check_whole
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BayesFit(PosteriorFit):
-    """The posterior of one (a, b) for the conditions' totals.
+    """The posterior of one set of parameters for the conditions' totals.
 
     Attributes:
-        correlation: of a with b.
-        log_marginal_likelihood: of the totals, by quadrature, binomial coefficients included.
-        numerical_error: a cautious estimate of that number's error.
+        correlation: of a with b, or of another model's two parameters.
+        numerical_error: a cautious estimate of the error of `log_marginal_likelihood`.
     """
 
-    estimator: ClassVar[str] = "bayes"
+    estimator, title = "bayes", "Pooled Bayesian fit"
+    correlation, numerical_error = map(stored_result, ("correlation", "numerical_error"))
     prior: Prior
-    correlation: float
-    log_marginal_likelihood: float
-    numerical_error: float
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """Of the totals, by quadrature, with their binomial or multinomial coefficients."""
+        if self.prior is NamedPrior.HALDANE:
+            raise InputError(
+                "Haldane's prior is improper: its scale is arbitrary, so it gives no marginal "
+                "likelihood and no Bayes factor. Use 'uniform' or 'jeffreys' for those."
+            )
+        two_parameter(self.model, "A marginal likelihood")
+        return float(self.results["log_marginal_likelihood"])
 
     @cached_property
     def _exact(self) -> Posterior:
-        counts, n = self.data.pooled().effective(self.design_effect)
-        return exact_posterior(counts, n, self.epsilon, self.prior, self.settings["level"])
+        model, totals = two_parameter(self.model, "This result"), self.data.pooled()
+        return exact_posterior(
+            model, self.prior, self.settings["level"], *totals.effective(self.design_effect)
+        )
 
     def __getstate__(self) -> dict[str, object]:
         """Workers send fits by pickle; the quadrature is redone when it is next needed."""
         return {name: value for name, value in vars(self).items() if name != "_exact"}
+
+    def draws(self, draws: int | None = None, *, seed: int | None = None) -> pd.DataFrame:
+        """The fit's draws, by chain and draw. With either argument: new, independent ones."""
+        if draws is None and seed is None:
+            return super().draws()
+        size = check_whole("draws", 4000 if draws is None else draws, 1, 10_000_000)
+        random = random_stream(self.seed if seed is None else resolve_seed(seed), "draws")
+        return pd.DataFrame(self.model.report(draw_logits(self._exact.integral, size, random)))
 
     def density(self, a: ArrayLike, b: ArrayLike) -> Floats:
         """The exact joint posterior density of (a, b); 0 where the pair is impossible."""
@@ -54,59 +74,90 @@ class BayesFit(PosteriorFit):
         """Joint highest-density regions of (a, b), by level."""
         return self._exact.regions(levels)
 
-    @cached_property
-    def outlines(self) -> list[list[Floats]]:
-        """The boundaries of the 50, 90, 95 and 99% regions."""
-        return [region.outlines for region in self.regions().values()]
-
-    def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
-        """The prior density of a, b or c in 40 bins over its own range, and their edges."""
-        if not isinstance(self.prior, BetaPrior):
-            return self.prior_histograms[name], np.linspace(0, 1, _BINS + 1)
-        random = random_stream(self.seed, "prior")
-        a, c = (random.beta(*shapes, _PRIOR_DRAWS) for shapes in (self.prior.a, self.prior.c))
-        draws = {"a": a, "b": b_from(a, c, self.epsilon), "c": c}[name]
-        return np.histogram(draws, _BINS, density=True)
-
-    @cached_property
-    def prior_histograms(self) -> dict[str, Floats]:
-        """From 0 to 1, for Jeffreys' prior. They are saved, since its draws need the model."""
-        integral = prior_alone(self.epsilon, self.prior).integral
-        logit_a, logit_c = draw_logits(integral, _PRIOR_DRAWS, random_stream(self.seed, "prior")).T
-        draws = natural_scale(logit_a, logit_c, self.epsilon)
-        return {name: np.histogram(v, _BINS, (0, 1), density=True)[0] for name, v in draws.items()}
-
-    def _saved_results(self) -> dict[str, object]:
-        results = super()._saved_results() | {"outlines": self.outlines}
-        if not isinstance(self.prior, BetaPrior):
-            results["prior_histograms"] = self.prior_histograms
-        return results
-
     def joint_mode(self) -> tuple[float, float]:
         """The (a, b) of highest density. Under the uniform prior it is the MLE."""
         prior = self.prior
-        if not (isinstance(prior, BetaPrior) and prior.has_mode and prior.a[1] >= 2):
+        # A Beta prior's density on the triangle has the factor (1 − a)^(its second shape − 2).
+        if (
+            not (has_mode(prior) and prior.a[1] >= 2)
+            if isinstance(prior, BetaPrior)
+            else self._exact.grows_towards_an_edge()
+        ):
             raise InputError(
-                f"Under the prior '{prior}' the density of (a, b) is unbounded at an edge, so no "
+                f"Under the prior '{prior}' the joint density is unbounded at an edge, so no "
                 "joint mode exists. Use summary() or regions()."
             )
         return self._exact.joint_mode()
 
-    def statistics(self) -> dict[str, object]:
-        names = ("correlation", "log_marginal_likelihood", "numerical_error")
-        return {name: getattr(self, name) for name in names} | super().statistics()
+    @cached_property
+    def outlines(self) -> Floats:
+        """The boundaries of the 50, 90, 95 and 99% regions, as rows of region, curve, a and b."""
+        if "outlines" in self.kept:
+            return self.kept["outlines"]
+        return outline_points([region.outlines for region in self.regions().values()])
+
+    def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
+        if isinstance(self.prior, BetaPrior):
+            return np.histogram(self._prior_draws()[name], PRIOR_BINS, density=True)
+        return self._prior_densities[self.model.reported.index(name)], np.linspace(
+            0, 1, PRIOR_BINS + 1
+        )
+
+    def _prior_draws(self) -> dict[str, Floats]:
+        random = random_stream(self.seed, "prior")
+        return self.model.report(draw_from_prior(self.model, self.prior, PRIOR_DRAWS, random))
+
+    @cached_property
+    def _prior_densities(self) -> Floats:
+        """From 0 to 1, for a prior whose draws need the model. An improper one has none."""
+        if "prior_density" in self.kept:
+            return self.kept["prior_density"]
+        if self.prior is NamedPrior.HALDANE:
+            return np.full((len(self.model.reported), PRIOR_BINS), np.nan)
+        draws = self._prior_draws().values()
+        return np.array([np.histogram(v, PRIOR_BINS, (0, 1), density=True)[0] for v in draws])
+
+    def to_keep(self) -> Arrays:
+        kept = dict(super().to_keep())
+        if isinstance(self.model, TwoParameterModel):
+            kept["outlines"] = self.outlines
+        if isinstance(self.prior, NamedPrior):
+            kept["prior_density"] = self._prior_densities
+        return kept
 
     def _named_draws(self) -> dict[str, Floats]:
-        return natural_scale(self.logit_a[..., 0], self.logit_c[..., 0], self.epsilon)
-
-    def _title(self) -> str:
-        return "Pooled Bayesian fit"
+        return self.model.report(self.theta[:, :, 0])
 
     def _own_facts(self) -> list[str]:
-        exact = f"Exact posterior, with {self.logit_a.size:,} independent draws, seed {self.seed}"
+        prior = f"Prior: {self.prior}."
+        if "correlation" in self.results:
+            prior += f" Correlation of {' with '.join(self.model.main)}: {self.correlation:.3f}."
+        if np.isfinite(evidence := self.results.get("log_marginal_likelihood", np.nan)):
+            prior += f" Log marginal likelihood: {evidence:.3f}"
+        size = self.theta[..., 0].size
+        exact = f"Exact posterior, with {size:,} independent draws, seed {self.seed}"
         return [
             self._interval_facts(),
-            f"Prior: {self.prior}. Correlation of a with b: {self.correlation:.3f}. "
-            f"Log marginal likelihood: {self.log_marginal_likelihood:.3f}",
+            prior,
             exact if self.method == "exact" else self._sampling_facts(),
         ]
+
+    def _own_methods(self) -> list[str]:
+        named = {"uniform": f"{UNIFORM_PRIOR_ON} ({', '.join(self.model.main)})"}
+        named |= {"jeffreys": "Jeffreys' prior", "haldane": "Haldane's prior"}
+        why = ", because NUTS chains did not reproduce it" * bool(self.diagnostics.attempts)
+        exact = f"The posterior was computed by adaptive quadrature{why}."
+        return [
+            f"We used {named.get(str(self.prior), f'the priors {self.prior}')}.",
+            exact if self.method == "exact" else self._sampling_methods(),
+            self._estimate_methods(),
+        ]
+
+
+def outline_points(regions: list[list[Floats]]) -> Floats:
+    """Each region's curves in one array."""
+    return np.vstack([
+        np.column_stack([np.tile([region, number], (len(curve), 1)), curve])
+        for region, curves in enumerate(regions)
+        for number, curve in enumerate(curves)
+    ])  # fmt: skip

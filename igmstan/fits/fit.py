@@ -1,30 +1,38 @@
 """What every fit can do."""
 
+from __future__ import annotations
+
 import html
 import os
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan._support.text import format_table
-from igmstan.fits.storage import write_fit
-from igmstan.models.families import draw_counts
-from igmstan.models.spline import table_for
+from igmstan._support.text import count_of, format_table
+from igmstan.models.model import Arrays, Model
 from igmstan.options import check_whole
-from igmstan.selections.cards import CARDS
 from igmstan.selections.data import Selections
 
 if TYPE_CHECKING:
     import xarray as xr
+
+# Sizes in draws × conditions: the most to hold at once by default, and a part to work on.
+MOST_REPLICATED, _PART = 40_000_000, 500_000
+Groups = dict[str, dict[str, tuple[np.ndarray, list[str]]]]
+
+
+def stored_result(name: str) -> Any:
+    """One of a fit's `results`, as an attribute."""
+    return property(lambda fit: fit.results[name])
 
 
 @cache
@@ -39,28 +47,33 @@ def current_versions(**more: str) -> dict[str, str]:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fit(ABC):
-    """A fitted model.
+    """A fitted model: what every estimator returns.
 
     Attributes:
         data: the conditions as they were given.
         settings: the options that produced the result.
         seed: the seed that was given or drawn. Passing it again repeats the fit.
+        results: single numbers and flags, named as in the table of `fit_many`.
+        theta: the model's logits by chain, draw, unit and parameter. A pooled fit has one unit,
+            and a maximum has one draw.
         warnings: what to know before reporting the numbers.
         notes: what was done that you did not ask for, such as a rerun.
+        kept: in a loaded fit, arrays that would otherwise need CmdStan.
     """
 
     estimator: ClassVar[str]
+    title: ClassVar[str]
+    model: Model
     data: Selections
     settings: dict[str, Any]
     seed: int
     estimates: pd.DataFrame
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
+    results: dict[str, Any]
+    theta: Floats
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     versions: dict[str, str] = field(default_factory=current_versions)
-
-    @property
-    def epsilon(self) -> float:
-        return float(self.settings["epsilon"])
+    kept: Arrays = field(default_factory=dict)
 
     @property
     def design_effect(self) -> float:
@@ -72,74 +85,121 @@ class Fit(ABC):
         """Whether it came from the data."""
         return bool(self.settings.get("design_effect_estimated"))
 
+    @property
+    def pools(self) -> bool:
+        """Whether several conditions were added up."""
+        return len(self.data) > int(self.theta.shape[2])
+
+    @property
+    def complaints(self) -> tuple[str, ...]:
+        """Those of `warnings` that say that the numbers cannot be trusted."""
+        return ()
+
+    @property
+    def own_p_value(self) -> float | None:
+        """Of the fit to the totals, if the estimator has a better test than its replicates."""
+        return None
+
     def summary(self) -> pd.DataFrame:
         """A row for each parameter: estimate, lower, upper, sd, and what else applies."""
         return self.estimates.rename_axis("parameter").copy()
 
     def statistics(self) -> dict[str, object]:
         """The fit's single numbers, such as its log likelihood, by name."""
-        return {"design_effect": self.design_effect}
+        return {**self.results, "design_effect": self.design_effect}
 
-    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
+    def row(self) -> dict[str, Any]:
+        """The fit as a row of a batch's table."""
+        table = self.estimates.filter(["estimate", "lower", "upper", "sd", "mean"])
+        numbers = {
+            f"{name}_{statistic}".removesuffix("_estimate"): value
+            for name, values in table.to_dict("index").items()
+            for statistic, value in values.items()
+        }
+        return numbers | self.results | {"warnings": " ".join([*self.warnings, *self.notes])}
+
+    def expected_moments(self) -> dict[str, tuple[float, float]]:
+        """The mean and SD of each parameter that this fit expects of a new condition."""
+        centre = self.estimates["mean" if "mean" in self.estimates else "estimate"]
+        return {
+            k: (float(centre[k]), float(self.estimates["sd"][k])) for k in self.model.parameters
+        }
+
+    def log_cells(self, draws: Ints) -> Floats:
+        """The model's log cells at some draws, by draw, unit and cell."""
+        if "log_cells" in self.kept:
+            return self.kept["log_cells"][draws]
+        return self.model.log_cells(self.theta.reshape(-1, *self.theta.shape[2:])[draws], self.kept)
+
+    @property
+    def replicate_count(self) -> int:
+        """One for each draw, or 4,000 at a maximum; fewer if very many conditions were pooled."""
+        draws = self.theta[:, :, 0, 0].size
+        size = draws if draws > 1 else 4000
+        return min(size, MOST_REPLICATED // len(self.data)) if self.pools else size
+
+    def replicates(self, size: int, seed: int | None = None) -> Iterator[tuple[Floats, Ints]]:
+        """Yield evenly spaced draws' log cells with their replicated counts, a part at a time."""
+        chosen = np.arange(size) * self.theta[:, :, 0, 0].size // size
+        seed = self.seed if seed is None else resolve_seed(seed)
+        random = random_stream(seed, "predictive", self.data.counts_key)
+        for part in np.array_split(chosen, min(-(-size * len(self.data) // _PART), size)):
+            cells = self.log_cells(part)
+            yield cells, self.model.family.draw(self.data.n, cells, self.design_effect, random)
+
+    def refitted(self, log_cells: Floats, replicated: Ints) -> Floats:
+        """The log cells to compare replicates with: for draws, those that they came from."""
+        return log_cells
+
+    def _replicated(self, size: int, seed: int | None, dtype: type) -> Ints:
+        rows = (row for _, part in self.replicates(size, seed) for row in part)
+        return np.fromiter(rows, (dtype, self.data.counts.shape), size)
+
+    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> xr.DataArray:
         """Replicated counts by draw, condition and card.
 
         By default there is one replicate for each posterior draw (4,000 at the estimate for
-        maximum likelihood), and every call returns the same ones. Their variance is the binomial
-        one times the design effect.
+        maximum likelihood), and every call returns the same ones. Their variance is that of
+        independent trials times the design effect.
         """
         import xarray as xr
 
-        log_odds = self.log_odds
-        size = len(log_odds) if len(log_odds) > 1 else 4000
+        size = self.replicate_count
         if draws is not None:
             size = check_whole("draws", draws, 1, max(100_000_000 // len(self.data), size))
-        chosen = np.arange(size) * len(log_odds) // size
-        seed = self.seed if seed is None else resolve_seed(seed)
-        random = random_stream(seed, "predictive", self.data.counts_key)
-        return xr.DataArray(
-            draw_counts(self.data.n, expit(log_odds)[chosen], self.design_effect, random),
-            dims=("draw", "condition", "card"),
-            coords={"condition": self.data.distinct_labels, "card": list(CARDS)},
-            name="counts",
-        )
-
-    def expected_moments(self) -> dict[str, tuple[float, float]]:
-        """The mean and SD of a and of c that this fit expects of a new condition."""
-        centre = self.estimates["mean" if "mean" in self.estimates else "estimate"]
-        return {name: (float(centre[name]), float(self.estimates["sd"][name])) for name in "ac"}
-
-    @cached_property
-    def log_odds(self) -> Floats:
-        """Of selecting each card, by draw, condition and card. A pooled fit has one condition."""
-        return table_for(self.epsilon).log_odds(*self._logits())
+        dims = ("draw", "condition", self.data.cell_kind)
+        coords = {name: self._coordinates()[name] for name in dims[1:]}
+        return xr.DataArray(self._replicated(size, seed, np.int64), coords, dims, name="counts")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file that `load_fit` and ArviZ open. It appears whole or not at all."""
-        write_fit(path, self, self._data_tree(), self._saved_results())
+        from igmstan.fits.storage import save_fit
 
-    def _saved_results(self) -> dict[str, object]:
-        """Cached results to store, so that a loaded fit needs no CmdStan for them."""
-        return {"log_odds": self.log_odds}
+        save_fit(self, path)
+
+    def to_keep(self) -> Arrays:
+        """What a loaded fit will have as `kept`."""
+        return self.kept or self.model.excerpt(self.theta)
 
     def _coordinates(self) -> dict[str, list[str]]:
-        return {"condition": self.data.distinct_labels, "card": list(CARDS)}
+        return {"condition": self.data.distinct_labels, self.data.cell_kind: [*self.data.cells]}
 
-    def _groups(self) -> dict[str, dict[str, tuple[np.ndarray, list[str]]]]:
+    def _groups(self, by_condition: bool) -> Groups:
         """ArviZ's groups: each variable with its dimensions, chain and draw aside."""
         return {
-            "observed_data": {"counts": (self.data.counts, ["condition", "card"])},
+            "observed_data": {"counts": (self.data.counts, ["condition", self.data.cell_kind])},
             "constant_data": {"n": (self.data.n, ["condition"])},
         }
 
-    def _data_tree(self) -> "xr.DataTree":
+    def data_tree(self, *, by_condition: bool) -> xr.DataTree:
+        """`by_condition` adds what follows from the draws for each condition: it may be large."""
         import xarray as xr
         from arviz_base import dict_to_dataset
 
         datasets = {}
-        for group, variables in self._groups().items():
+        for group, variables in self._groups(by_condition).items():
             datasets[group] = dict_to_dataset(
-                # Copies, so that changing the container leaves the fit as it was.
-                {name: values.copy() for name, (values, _) in variables.items()},
+                {name: values for name, (values, _) in variables.items()},
                 dims={name: dims for name, (_, dims) in variables.items()},
                 coords={**self._coordinates()},
                 sample_dims=[] if group.endswith("_data") else ["chain", "draw"],
@@ -148,14 +208,42 @@ class Fit(ABC):
         return xr.DataTree.from_dict(datasets)
 
     @abstractmethod
-    def _logits(self) -> tuple[Floats, Floats]:
-        """logit a and logit c, by draw and condition."""
-
-    @abstractmethod
-    def _title(self) -> str: ...
-
-    @abstractmethod
     def _own_facts(self) -> list[str]: ...
+
+    @abstractmethod
+    def _own_methods(self) -> list[str]: ...
+
+    def methods(self) -> str:
+        """A paragraph for a paper's methods section, built from what was really run."""
+        model, data = self.model, self.data
+        trials = f", who gave {count_of(data.trials, 'trial')}" * data.repeated
+        source, fixing = f" ({model.citation})", f"fixing {model.fixed} and "
+        sentences = [
+            f"We fitted the {model.title}{source * bool(model.citation)} to "
+            f"{count_of(len(data), 'condition')} with {count_of(data.people, 'participant')}"
+            f"{trials}, {fixing * bool(model.fixed)}using igmstan {self.versions['igmstan']}.",
+            "Counts were summed over the conditions." * self.pools,
+            self._dependence(),
+            *self._own_methods(),
+        ]
+        return " ".join(filter(None, sentences))
+
+    @property
+    def _units(self) -> str:
+        return "participants" if self.data.people > 1 else "trials"
+
+    def _dependence(self) -> str:
+        divided = "the counts and sample sizes were divided by a design effect of "
+        divided += f"{self.design_effect:.3g}"
+        if self.design_effect_estimated:
+            return (
+                f"Since {self.data.what_goes_together} may be correlated, {divided}. It was "
+                "estimated as the largest factor by which the variance of the score, with "
+                f"{self._units} as the units, exceeded what independent choices would give."
+            )
+        if self.design_effect > 1:
+            return f"To allow for correlated choices, {divided}, which we set."
+        return "Every choice was treated as independent of the others (a design effect of 1)."
 
     def facts(self) -> list[str]:
         """Lines to print below the table."""
@@ -173,7 +261,7 @@ class Fit(ABC):
 
     def heading(self) -> str:
         """The estimator and the data, in a line."""
-        return f"{self._title()}: {self.data.describe()}, epsilon = {self.epsilon:g}"
+        return f"{self.title}: {self.data.describe()}, {self.model.fixed or self.model.title}"
 
     def remarks(self) -> list[str]:
         """The notes, the data's among them, and the warnings, each marked as such."""

@@ -1,9 +1,11 @@
 """The result of a hierarchical fit."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,27 +15,28 @@ from igmstan._support.arrays import Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import format_table
 from igmstan.errors import AccuracyError, InputError
-from igmstan.fits.posterior import PosteriorFit
-from igmstan.inference.draw_summaries import difference_table, parameter_table
+from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
+from igmstan.inference.draw_summaries import describe_draws, difference_table, map_estimates
 from igmstan.inference.moderators import Factor, Numeric
 from igmstan.inference.nuts import convergence_table
-from igmstan.inference.population import Population
+from igmstan.inference.population import Population, PopulationPrior
 from igmstan.inference.predictions import studies_at
 from igmstan.inference.two_parameter.importance import log_marginal_likelihood
 from igmstan.inference.two_parameter.integrated import Likelihood
-from igmstan.models.information_gain import PARAMETERS, natural_scale
 from igmstan.options import check_whole
 from igmstan.selections.data import MAX_N
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_CONDITIONS_AT_ONCE = 100
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HierarchicalFit(PosteriorFit):
     """A population of conditions, and each condition within it."""
 
-    estimator: ClassVar[str] = "hierarchical"
+    estimator, title = "hierarchical", "Hierarchical Bayesian fit"
     population: Population
 
     def conditions(self) -> pd.DataFrame:
@@ -42,10 +45,14 @@ class HierarchicalFit(PosteriorFit):
 
     @cached_property
     def _conditions(self) -> pd.DataFrame:
-        draws = self._by_place(self.logit_a, self.logit_c)
-        checks = convergence_table(draws) if self.method == "nuts" else {}
-        table = self._table(draws, self.data.distinct_labels, "condition")
-        return table.assign(**{name: values.ravel() for name, values in checks.items()})
+        tables, labels = [], self.data.distinct_labels
+        for start in range(0, len(labels), _CONDITIONS_AT_ONCE):
+            part = slice(start, start + _CONDITIONS_AT_ONCE)
+            draws = self._by_place(self.theta[:, :, part].astype(float))
+            checks = convergence_table(draws) if self.method == "nuts" else {}
+            table = self._table(draws, labels[part], "condition")
+            tables.append(table.assign(**{name: v.ravel() for name, v in checks.items()}))
+        return pd.concat(tables)
 
     def levels(self) -> pd.DataFrame:
         """a, b and c at each level of each moderator, with the others at their centre.
@@ -63,22 +70,20 @@ class HierarchicalFit(PosteriorFit):
         tables = {}
         for term in self._terms():
             labels, draws = self._at_levels(term)
-            by_level = {k: {"a": v[0], "b": v[1]} for k, v in zip(labels, draws, strict=True)}
-            tables[term.name] = difference_table(by_level, self.settings["level"])
+            named = [dict(zip(self.model.reported, own, strict=True)) for own in draws]
+            by_level = dict(zip(labels, named, strict=True))
+            tables[term.name] = difference_table(self.model, by_level, self.settings["level"])
         return pd.concat(tables, names=["moderator"])
 
     def new_condition(
         self, n: int, *, moderators: Mapping[str, object] | None = None, seed: int | None = None
-    ) -> "xr.Dataset":
+    ) -> xr.Dataset:
         """Draws of a new condition's a, b and c, and of its `counts` in `n` trials like these."""
         n = check_whole("n", n, 1, MAX_N)
-        means = self.population.means(self.population.design.row(moderators or {})[None])
+        row = self.population.design.row(moderators or {})[None]
         random = random_stream(self.seed if seed is None else resolve_seed(seed), "new condition")
-        logit_a, logit_c = (
-            random.normal(mean.ravel(), sigma.ravel())
-            for mean, sigma in zip(means, self._sigmas, strict=True)
-        )
-        return studies_at(logit_a, logit_c, n, self.epsilon, self.design_effect, random)
+        theta = self.population.draw_conditions(row, random).reshape(-1, len(self.model.parameters))
+        return studies_at(self.model, theta, n, self.design_effect, random)
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -96,37 +101,39 @@ class HierarchicalFit(PosteriorFit):
             raise AccuracyError(
                 "The chains did not converge, so the marginal likelihood is withheld."
             )
-        scale, random = self.settings["sigma_scale"], random_stream(self.seed, "evidence")
-        return log_marginal_likelihood(self._likelihood, scale, self.population, random)
+        likelihood, random = (
+            Likelihood(self.data, self.design_effect),
+            random_stream(self.seed, "evidence"),
+        )
+        return log_marginal_likelihood(likelihood, self.prior, self.population, random)
 
     @cached_property
     def pointwise_log_likelihood(self) -> Floats:
-        """By chain, draw and condition, with the condition's own a and c integrated out."""
-        return self._likelihood.integrated(self.population)
+        """By chain, draw and condition, with the condition's own parameters integrated out."""
+        if "log_likelihood" in self.kept:
+            return self.kept["log_likelihood"]
+        # The integrals have fewer digits than single precision holds.
+        return Likelihood(self.data, self.design_effect).integrated(self.population).astype("f4")
 
     @property
-    def _likelihood(self) -> Likelihood:
-        return Likelihood(self.data, self.epsilon, self.design_effect)
+    def prior(self) -> PopulationPrior:
+        return PopulationPrior(self.model, self.population.design, self.settings["sigma_scale"])
+
+    def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
+        population = self.prior.draw(PRIOR_DRAWS, random_stream(self.seed, "prior"))
+        return np.histogram(population.named()[name], PRIOR_BINS, density=True)
 
     def expected_moments(self) -> dict[str, tuple[float, float]]:
-        """The mean and SD of a and of c that this fit expects of a new condition."""
         z, weights = np.polynomial.hermite_e.hermegauss(21)
-        centres = self.population.means(np.zeros((1, len(self.population.design.prior_sd))))
-        moments = {}
-        for name, centre, sigma in zip("ac", centres, self._sigmas, strict=True):
-            values = expit(centre + sigma[..., None] * z)
-            mean, square = ((values**power @ weights).mean() / weights.sum() for power in (1, 2))
-            moments[name] = (float(mean), float(np.sqrt(square - mean**2)))
-        return moments
+        rates = expit(self.population.coefficients[..., :1] + self.population.sigma[..., None] * z)
+        means, squares = ((rates**power @ weights).mean((0, 1)) / weights.sum() for power in (1, 2))
+        moments = zip(means.tolist(), np.sqrt(squares - means**2).tolist(), strict=True)
+        return dict(zip(self.model.parameters, moments, strict=True))
 
     @property
     def spread_estimate(self) -> str:
         """What a spread's estimate is: "median", or "mode" in a fit saved in format 1."""
         return str(self.settings.get("spread_estimate", "mode"))
-
-    @property
-    def _sigmas(self) -> tuple[Floats, Floats]:
-        return self.population.sigma_a, self.population.sigma_c
 
     def _terms(self) -> tuple[Factor | Numeric, ...]:
         if not self.population.design.terms:
@@ -135,24 +142,27 @@ class HierarchicalFit(PosteriorFit):
 
     def _at_levels(self, term: Factor | Numeric) -> tuple[list[str], Floats]:
         points = self.population.design.points(term)
-        return list(points), self._by_place(*self.population.means(np.array(list(points.values()))))
+        return list(points), self._by_place(self.population.means(np.array([*points.values()])))
 
-    def _by_place(self, logit_a: Floats, logit_c: Floats) -> Floats:
+    def _by_place(self, theta: Floats) -> Floats:
         """From logits by chain, draw and place to draws by place, parameter, chain and draw."""
-        by_name = natural_scale(logit_a, logit_c, self.epsilon)
-        return np.stack([np.moveaxis(by_name[name], -1, 0) for name in PARAMETERS], axis=1)
+        return np.stack([np.moveaxis(v, -1, 0) for v in self.model.report(theta).values()], axis=1)
 
     def _table(self, draws: Floats, labels: list[str], place: str) -> pd.DataFrame:
-        index = pd.MultiIndex.from_product([labels, PARAMETERS], names=[place, "parameter"])
-        return pd.DataFrame(parameter_table(draws, self.epsilon, self.settings["level"]), index)
+        names = self.model.reported
+        modes = map_estimates(self.model, dict(zip(names, draws.swapaxes(0, 1), strict=True)))
+        columns = {"estimate": np.column_stack([*modes.values()])}
+        columns |= describe_draws(draws, self.settings["level"])
+        index = pd.MultiIndex.from_product([labels, names], names=[place, "parameter"])
+        return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
     def _named_draws(self) -> dict[str, Floats]:
-        return self.population.named(self.epsilon)
+        return self.population.named()
 
-    def _posterior(self) -> dict[str, tuple[Floats, list[str]]]:
-        each = natural_scale(self.logit_a, self.logit_c, self.epsilon)
+    def _posterior(self, by_condition: bool) -> dict[str, tuple[Floats, list[str]]]:
+        each = self.model.report(self.theta) if by_condition else {}
         return {
-            **{name: (v, []) for name, v in self.population.main(self.epsilon).items()},
+            **{name: (v, []) for name, v in self.population.main().items()},
             **{name: (v, ["coefficient"]) for name, v in self.population.effects().items()},
             **{name: (v, ["condition"]) for name, v in each.items()},
         }
@@ -160,13 +170,12 @@ class HierarchicalFit(PosteriorFit):
     def _coordinates(self) -> dict[str, list[str]]:
         return {**super()._coordinates(), "coefficient": list(self.population.design.reported())}
 
-    def _title(self) -> str:
-        return "Hierarchical Bayesian fit"
-
     def more_tables(self) -> dict[str, pd.DataFrame]:
         if not self.population.design.terms:
             return {}
-        levels = self.levels().drop("c", level="parameter")
+        levels = self.levels().drop(
+            [*self.model.reported[len(self.model.main) :]], level="parameter"
+        )
         return {
             "At each level": format_table(levels),
             "Contrasts (medians)": format_table(self.contrasts()),
@@ -187,7 +196,35 @@ class HierarchicalFit(PosteriorFit):
                 f"({term.sd:.4g})."
             )
         independent = (
-            f"Importance sampling: {self.population.sigma_a.size:,} draws, ESS "
+            f"Importance sampling: {self.replicate_count:,} draws, ESS "
             f"{self.diagnostics.ess_bulk:,.0f}, seed {self.seed}"
         )
         return [*facts, self._sampling_facts() if self.method == "nuts" else independent]
+
+    def _own_methods(self) -> list[str]:
+        settings, model, design = self.settings, self.model, self.population.design
+        sentences = [
+            f"Here {model.glossary}" * bool(model.glossary),
+            f"Each condition's {' and '.join(f'logit {name}' for name in model.parameters)} were "
+            f"normally distributed, with {UNIFORM_PRIOR_ON} the population values "
+            f"({', '.join(f'{name}0' for name in model.main)}) and half-Normal(0, "
+            f"{settings['sigma_scale']:g}) priors on the standard deviations.",
+        ]
+        means = " and ".join(f"logit {name}" for name in design.moderated)
+        for term in design.terms:
+            coding = (
+                f"a factor with {len(term.levels)} levels, coded by orthonormal sum-to-zero "
+                f"contrasts, with a Normal(0, {settings['factor_scale']:g}) prior on differences "
+                "between levels"
+                if isinstance(term, Factor)
+                else f"standardised, with a Normal(0, {term.prior_sd:g}) prior on its coefficient"
+            )
+            sentences.append(f"The mean of {means} depended on {term.name} ({coding}).")
+        replaced = (
+            "Because NUTS chains failed their checks, the population's posterior was drawn by "
+            "adaptive importance sampling, with each condition's parameters integrated out by "
+            f"quadrature (effective sample size {self.diagnostics.ess_bulk:,.0f})."
+        )
+        spreads = ", and medians for the standard deviations" * (self.spread_estimate == "median")
+        sampling = self._sampling_methods() if self.method == "nuts" else replaced
+        return [*sentences, sampling, self._estimate_methods(spreads)]

@@ -1,16 +1,13 @@
 """The result of maximum likelihood."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
-from igmstan.fits.fit import Fit
-from igmstan.inference.two_parameter.maximum.estimates import DEGREES_OF_FREEDOM
-
-_FREE_PARAMETERS = 2
+from igmstan.fits.fit import Fit, stored_result
+from igmstan.inference.two_parameter.maximum.estimates import many_maxima
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -19,56 +16,61 @@ class MLEFit(Fit):
 
     Attributes:
         log_likelihood: at the maximum, binomial coefficients included.
+        aic, bic: BIC takes the number of participants as the sample size.
         g_squared: against the saturated model.
         p_value: of `g_squared` by χ² on 2 df; on an edge, the safe bound from 4 df.
         bootstrap_p_value: of `g_squared` by the bootstrap, if one was run.
         edge: the edge that the maximum is on, such as "c = 0"; None in the interior.
     """
 
-    estimator: ClassVar[str] = "mle"
-    log_likelihood: float
-    g_squared: float
-    p_value: float
-    bootstrap_p_value: float | None
-    edge: str | None
-    logit_a: float
-    logit_c: float
+    estimator, title = "mle", "Maximum likelihood"
+    log_likelihood, aic, bic = map(stored_result, ("log_likelihood", "aic", "bic"))
+    g_squared, p_value = map(stored_result, ("g_squared", "p_value"))
 
     @property
     def df(self) -> int:
-        return DEGREES_OF_FREEDOM
+        return self.model.free_cells - len(self.model.parameters)
 
     @property
-    def best_p_value(self) -> float:
-        """The bootstrap's, if one was run."""
-        return self.bootstrap_p_value or self.p_value
+    def edge(self) -> str | None:
+        return self.results["edge"] or None
 
     @property
-    def aic(self) -> float:
-        return 2 * _FREE_PARAMETERS - 2 * self.log_likelihood
+    def bootstrap_p_value(self) -> float | None:
+        return self.results.get("bootstrap_p_value")
 
     @property
-    def bic(self) -> float:
-        """With the number of participants as the sample size."""
-        return float(_FREE_PARAMETERS * np.log(self.data.people) - 2 * self.log_likelihood)
+    def own_p_value(self) -> float:
+        return float(self.bootstrap_p_value or self.p_value)
 
     def statistics(self) -> dict[str, object]:
-        names = (
-            "log_likelihood",
-            "g_squared",
-            "p_value",
-            "bootstrap_p_value",
-            "aic",
-            "bic",
-            "edge",
-        )
-        return {name: getattr(self, name) for name in names} | super().statistics()
+        return super().statistics() | {
+            "edge": self.edge,
+            "bootstrap_p_value": self.bootstrap_p_value,
+        }
 
-    def _logits(self) -> tuple[Floats, Floats]:
-        return np.array([[self.logit_a]]), np.array([[self.logit_c]])
+    def refitted(self, log_cells: Floats, replicated: Ints) -> Floats:
+        """A maximum was chosen to suit the data, so each replicate is compared with its own."""
+        totals, n = replicated.sum(axis=1), np.full(len(replicated), self.data.trials)
+        maxima = many_maxima(self.model, self.settings["grid_resolution"], None, totals, n)
+        return self.model.log_cells(maxima["_logits"])[:, None]
 
-    def _title(self) -> str:
-        return "Maximum likelihood"
+    def _own_methods(self) -> list[str]:
+        settings = self.settings
+        kind = {
+            "profile": "profile likelihood",
+            "wald": "Wald",
+            "bootstrap": "percentile bootstrap",
+        }
+        how = f"resampled {self._units}" if self.design_effect_estimated else "was parametric"
+        replicates = settings["bootstrap"]
+        return [
+            "The likelihood was maximised by Newton's method from the local maxima of a grid with "
+            f"a spacing of {settings['grid_resolution']:g}, extended towards the edges. Intervals "
+            f"are {100 * settings['level']:g}% {kind[settings['interval']]} intervals.",
+            f"The maximum lay on the boundary ({self.edge})." if self.edge else "",
+            f"The bootstrap {how}, with {replicates:,} replicates." if replicates else "",
+        ]
 
     def _own_facts(self) -> list[str]:
         test = f"G2 = {self.g_squared:.2f} on {self.df} df, "

@@ -2,27 +2,40 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats
+from igmstan._support.text import count_of
 from igmstan.errors import InputError
-from igmstan.fits.fit import Fit
+from igmstan.fits.fit import Fit, Groups
 from igmstan.inference.nuts import Diagnostics
-from igmstan.models.families import log_coefficients, log_kernel
+from igmstan.models.model import TwoParameterModel
+
+PRIOR_BINS, PRIOR_DRAWS = 40, 200_000
+UNIFORM_PRIOR_ON = "a uniform prior on the admissible region of"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PosteriorFit(Fit):
-    """A fit with draws. `logit_a` and `logit_c` are by chain, draw and condition."""
+    """A fit with draws."""
 
     diagnostics: Diagnostics
-    logit_a: Floats
-    logit_c: Floats
     sampler_statistics: dict[str, np.ndarray]
+
+    @property
+    @abstractmethod
+    def log_marginal_likelihood(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def numerical_error(self) -> float: ...
+
+    @property
+    def complaints(self) -> tuple[str, ...]:
+        return self.warnings[: not self.diagnostics.converged]
 
     @property
     def method(self) -> str:
@@ -33,25 +46,38 @@ class PosteriorFit(Fit):
     def _named_draws(self) -> dict[str, Floats]:
         """The draws of each row of the summary, by chain and draw."""
 
-    def _posterior(self) -> dict[str, tuple[Floats, list[str]]]:
-        return {name: (draws, []) for name, draws in self._named_draws().items()}
+    @abstractmethod
+    def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
+        """The prior density of a row of the summary in 40 bins, and their edges."""
 
-    def _logits(self) -> tuple[Floats, Floats]:
-        conditions = self.logit_a.shape[-1]
-        return self.logit_a.reshape(-1, conditions), self.logit_c.reshape(-1, conditions)
+    def _posterior(self, by_condition: bool) -> dict[str, tuple[Floats, list[str]]]:
+        return {name: (draws, []) for name, draws in self._named_draws().items()}
 
     def draws(self) -> pd.DataFrame:
         """The draws of the parameters in `summary()`, a row for each chain and draw."""
-        shape = [range(size) for size in self.logit_a.shape[:2]]
+        shape = [range(size) for size in self.theta.shape[:2]]
         index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
         return pd.DataFrame({name: v.ravel() for name, v in self._named_draws().items()}, index)
 
-    @cached_property
+    def row(self) -> dict[str, Any]:
+        return super().row() | (self.diagnostics.statistics() if self.diagnostics.attempts else {})
+
+    @property
     def pointwise_log_likelihood(self) -> Floats:
         """By chain, draw and condition."""
-        counts, n = self.data.effective(self.design_effect)
-        pointwise = log_kernel(counts, n, self.log_odds) + log_coefficients(counts, n)
-        return pointwise.reshape(*self.logit_a.shape[:2], -1)
+        if not self._is_replicated_in_full:
+            raise InputError(
+                f"{len(self.data):,} conditions are too many to leave out one at a time with "
+                "this many draws. Fit again with fewer draws."
+            )
+        family, observed = self.model.family, self.data.effective(self.design_effect)
+        pointwise = family.log_kernel(*observed, self.log_cells(np.arange(self.replicate_count)))
+        pointwise += family.log_coefficients(*observed)
+        return pointwise.reshape(*self.theta.shape[:2], -1)
+
+    @property
+    def _is_replicated_in_full(self) -> bool:
+        return self.replicate_count == self.theta[:, :, 0, 0].size
 
     def loo(self) -> Any:
         """ArviZ's estimate of how well each condition is predicted from the others."""
@@ -59,28 +85,68 @@ class PosteriorFit(Fit):
 
         if len(self.data) < 2:
             raise InputError("Leaving one condition out needs at least 2 conditions.")
-        return loo(self._data_tree(), pointwise=True)
+        tree, dims = self.data_tree(by_condition=False), ("chain", "draw", "condition")
+        pointwise = {"counts": (dims, self.pointwise_log_likelihood.astype(float))}
+        tree["log_likelihood"] = tree["constant_data"].to_dataset().assign(pointwise)[["counts"]]
+        return loo(tree, pointwise=True)
 
     def to_arviz(self) -> Any:
         """The installed ArviZ's own container: InferenceData before 1.0, and then DataTree."""
-        return arviz_container(self._data_tree())
 
-    def _groups(self) -> dict[str, dict[str, tuple[np.ndarray, list[str]]]]:
-        replicated = self.predictive().values.reshape(*self.logit_a.shape[:2], -1, 4)
-        groups: dict[str, dict[str, tuple[np.ndarray, list[str]]]] = {
-            "posterior": self._posterior(),
-            "posterior_predictive": {"counts": (replicated, ["condition", "card"])},
-            "log_likelihood": {"counts": (self.pointwise_log_likelihood, ["condition"])},
+        def widened(values: Any) -> Any:
+            # A copy too, so that changing the container leaves the fit as it was.
+            return values.astype({"f": float, "i": np.int64}.get(values.dtype.kind, values.dtype))
+
+        tree = self.data_tree(by_condition=self._is_replicated_in_full)
+        return arviz_container(tree.map_over_datasets(lambda group: group.map(widened, True)))
+
+    def _groups(self, by_condition: bool) -> Groups:
+        groups: Groups = {
+            "posterior": self._posterior(by_condition),
             "sample_stats": {name: (v, []) for name, v in self.sampler_statistics.items()},
         }
-        return {name: group for name, group in groups.items() if group} | super()._groups()
+        if by_condition:
+            # A likelihood that is conditional on each condition's own parameters would mislead LOO.
+            if self.theta.shape[2] == 1 or isinstance(self.model, TwoParameterModel):
+                groups["log_likelihood"] = {
+                    "counts": (self.pointwise_log_likelihood, ["condition"])
+                }
+            counts = self._replicated(self.replicate_count, None, np.int32)
+            counts = counts.reshape(*self.theta.shape[:2], *counts.shape[1:])
+            groups["posterior_predictive"] = {
+                "counts": (counts, ["condition", self.data.cell_kind])
+            }
+        return {name: group for name, group in groups.items() if group} | super()._groups(
+            by_condition
+        )
 
-    def _saved_results(self) -> dict[str, object]:
-        pointwise = {"pointwise_log_likelihood": self.pointwise_log_likelihood}
-        return super()._saved_results() | pointwise
+    def _sampling_methods(self) -> str:
+        settings, checks = self.settings, self.diagnostics
+        thinning = f", keeping one in {settings['thin']}" if settings["thin"] > 1 else ""
+        return (
+            f"We ran {count_of(settings['chains'], 'chain')} of Stan's No-U-Turn sampler (CmdStan "
+            f"{self.versions['cmdstan']}; target acceptance {settings['target_accept']:g}), each "
+            f"with {settings['warmup']:,} warm-up iterations and {settings['draws']:,} retained "
+            f"draws{thinning}. The run had {count_of(checks.divergences, 'divergent transition')}; "
+            f"over the reported parameters the largest R-hat was {checks.r_hat:.3f} and the "
+            f"smallest bulk and tail effective sample sizes were {checks.ess_bulk:,.0f} and "
+            f"{checks.ess_tail:,.0f}."
+            + f" It followed {count_of(checks.reruns, 'run')} that failed these checks."
+            * bool(checks.reruns)
+            + " The chains did not converge." * (not checks.converged)
+        )
+
+    def _estimate_methods(self, more: str = "") -> str:
+        derived = " and ".join(k for k in self.model.reported if k not in self.model.parameters)
+        source = f", with {derived} derived from {' and '.join(self.model.parameters)}"
+        point = {"MAP": f"marginal posterior modes{source * bool(derived)}", "median": "medians"}
+        return (
+            f"Estimates are {point[self.settings['estimate']]}{more}; intervals are "
+            f"{100 * self.settings['level']:g}% equal-tailed credible intervals."
+        )
 
     def _sampling_facts(self) -> str:
-        chains, draws = self.logit_a.shape[:2]
+        chains, draws = self.theta.shape[:2]
         return (
             f"NUTS: {chains} x {draws:,} draws, {self.diagnostics.divergences} divergences, "
             f"seed {self.seed}"

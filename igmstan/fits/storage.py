@@ -1,129 +1,206 @@
-"""A fit on disk: netCDF with ArviZ's groups, plus all that rebuilds the fit. Nothing is pickled.
+"""A fit on disk, in format 3: netCDF with ArviZ's groups. Nothing in it is code.
 
-Arrays are in the group "igmstan". The rest is JSON in the root's attribute "igmstan_fit", where an
-object is {"type": its class, "fields": …}. Renaming such a class or field changes the format.
-From format 2 a checksum follows the end of the netCDF data, where other readers never look.
+The root's attribute "igmstan_fit" is a JSON record of all but the arrays. Those are the counts, n
+and sampler statistics in ArviZ's groups, and the variables of _DIMENSIONS in the group "igmstan".
+A checksum follows the end of the netCDF data, where other readers never look.
 """
 
-import dataclasses
+from __future__ import annotations
+
+import io
 import json
 import os
-from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.files import BLANK, is_intact, with_checksum, write_file
 from igmstan._support.text import clean_text
+from igmstan.backend.sampling import Sampling
 from igmstan.errors import InputError
+from igmstan.fits.bayes import BayesFit
+from igmstan.fits.fit import MOST_REPLICATED, Fit
+from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.migration import migrate
+from igmstan.fits.mle import MLEFit
+from igmstan.inference.moderators import Design, Factor, Numeric
+from igmstan.inference.nuts import Attempt, Diagnostics
+from igmstan.inference.population import Population
+from igmstan.models.model import Arrays
+from igmstan.models.priors import BetaPrior, NamedPrior
+from igmstan.models.registry import MODELS
+from igmstan.selections.data import CellCounts, Selections
+from igmstan.selections.participants import Participants
 
-if TYPE_CHECKING:
+FORMAT_VERSION = 3
+_DIMENSIONS = {
+    "logits": ("chain", "draw", "unit", "parameter"),
+    "coefficients": ("chain", "draw", "parameter", "column"),
+    "spreads": ("chain", "draw", "parameter"),
+    "patterns": ("condition", "pattern"),
+    "answers": ("condition_person_pattern_times", "answer"),
+}
+# What would otherwise need CmdStan.
+_KEPT = {
+    "log_cells": ("sample", "unit", "cell"),
+    "spline": ("first_node", "second_node", "cell"),
+    "origin": ("parameter",),
+    "outlines": ("point", "region_curve_x_y"),
+    "prior_density": ("reported", "bin"),
+}
+_FITS = {kind.estimator: kind for kind in (MLEFit, BayesFit, HierarchicalFit)}
+# In draws × conditions. Beyond it, a pooled fit's replicates would dwarf the rest of its file.
+_MOST_POOLED = 400_000
+
+
+def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write the file whole or not at all."""
     import xarray as xr
 
-FORMAT_VERSION = 2
-_GROUP = "igmstan"
-
-
-def write_fit(
-    path: str | os.PathLike[str], fit: object, tree: "xr.DataTree", results: Mapping[str, object]
-) -> None:
-    """Add the fit and its cached `results` to its ArviZ groups, and write them."""
-    import xarray as xr
-
-    arrays: dict[str, np.ndarray] = {}
-    tree.attrs["igmstan_format"] = FORMAT_VERSION
-    tree.attrs["igmstan_fit"] = json.dumps([_encode(fit, arrays), _encode(results, arrays)])
-    tree[_GROUP] = xr.Dataset(
-        {name: ([f"{name}_{axis}" for axis in range(v.ndim)], v) for name, v in arrays.items()}
-    )
+    record, arrays = _record_of(fit)
+    size = fit.theta[:, :, 0, 0].size * len(fit.data)
+    tree = fit.data_tree(by_condition=size <= (_MOST_POOLED if fit.pools else MOST_REPLICATED))
+    dims = _DIMENSIONS | _KEPT
+    tree["igmstan"] = xr.Dataset({k: (dims[k], v) for k, v in arrays.items() if k in dims})
+    text = json.dumps(record, default=lambda number: number.item())
+    tree.attrs |= {"igmstan_format": FORMAT_VERSION, "igmstan_fit": text}
+    packed = {"counts": {"zlib": True, "complevel": 1}}
+    encoding = {"/posterior_predictive": packed} if "posterior_predictive" in tree else {}
     # In memory first: HDF5 can crash when its disk fills.
-    write_file(path, with_checksum(tree.to_netcdf(engine="h5netcdf"), BLANK))
+    tree.to_netcdf(file := io.BytesIO(), engine="h5netcdf", encoding=encoding)
+    write_file(path, with_checksum(file, BLANK))
 
 
-def read_fit(path: str | os.PathLike[str], classes: Mapping[str, Callable[..., Any]]) -> Any:
-    """Rebuild a fit from `classes` alone."""
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Open a saved fit, of this format or an earlier one.
+
+    Args:
+        path: a file that `fit.save` wrote.
+
+    Returns:
+        The fit. Its summaries, draws, replicates and plots need no CmdStan.
+
+    Example:
+        >>> igm.fit_mle([754, 137, 522, 215], 845).save("fit.nc")
+        >>> round(igm.load_fit("fit.nc").g_squared, 2)
+        4.29
+    """
     import xarray as xr
 
-    if not Path(path).expanduser().is_file():
+    if not (file := Path(path).expanduser()).is_file():
         raise InputError(f"Cannot read {path}: there is no such file.")
     try:
         # Before HDF5 sees the file, since damage can hang it.
-        if (intact := is_intact(Path(path).expanduser().read_bytes())) is False:
+        if (intact := is_intact(file.read_bytes())) is False:
             raise ValueError("it does not match its checksum")
-        with xr.open_dataset(Path(path).expanduser(), engine="h5netcdf") as root:
-            version, text = int(root.attrs["igmstan_format"]), root.attrs.get("igmstan_fit")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, and this igmstan reads up to {FORMAT_VERSION}. "
-                "Upgrade igmstan."
-            )
-        if version > 1 and not intact:
-            raise ValueError("its checksum is missing")
-        stored = xr.load_dataset(Path(path).expanduser(), group=_GROUP, engine="h5netcdf")
-        arrays = {str(name): variable.values for name, variable in stored.items()}
-        fit, results = _decode(json.loads(str(text)), arrays, classes)
+        with xr.open_datatree(file, engine="h5netcdf") as tree:
+            if (version := int(tree.attrs["igmstan_format"])) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {version}, and this igmstan reads up to {FORMAT_VERSION}. "
+                    "Upgrade igmstan."
+                )
+            if version > 1 and not intact:
+                raise ValueError("its checksum is missing")
+            record, arrays = json.loads(tree.attrs["igmstan_fit"]), _variables(tree, "igmstan")
+            if version < 3:
+                record, arrays = migrate(record, arrays)
+            arrays |= _variables(tree, "observed_data") | _variables(tree, "constant_data")
+            if pointwise := _variables(tree, "log_likelihood"):
+                arrays["log_likelihood"] = pointwise["counts"]
+            return _fit_of(record, arrays, _variables(tree, "sample_stats"))
     except InputError:
         raise
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is not a fit saved by igmstan, or is damaged ({error})."
         ) from error
-    vars(fit).update(results)
-    return fit
 
 
-def _encode(value: object, arrays: dict[str, np.ndarray]) -> object:
-    def tagged(kind: str, fields: object) -> object:
-        return {"type": kind, "fields": fields}
-
-    if isinstance(value, np.ndarray):
-        arrays[name := f"array{len(arrays)}"] = value
-        return tagged("array", name)
-    if isinstance(value, pd.DataFrame):
-        columns = {str(name): _cells(column) for name, column in value.items()}
-        ordered = value.select_dtypes("category").items()
-        levels = {str(name): [*map(clean_text, own.cat.categories)] for name, own in ordered}
-        table = {"index": value.index.tolist(), "columns": columns}
-        return tagged("table", table | ({"levels": levels} if levels else {}))
-    if dataclasses.is_dataclass(value):
-        fields = {
-            f.name: _encode(getattr(value, f.name), arrays) for f in dataclasses.fields(value)
-        }
-        return tagged(type(value).__name__, fields)
-    if isinstance(value, Mapping):
-        return tagged("dict", {name: _encode(item, arrays) for name, item in value.items()})
-    if isinstance(value, tuple | list):
-        items = [_encode(item, arrays) for item in value]
-        return tagged("tuple", items) if isinstance(value, tuple) else items
-    return value.item() if isinstance(value, np.generic) else value
+def _variables(tree: Any, group: str) -> dict[str, np.ndarray]:
+    return {k: v.values for k, v in tree[group].data_vars.items()} if group in tree else {}
 
 
-def _cells(column: pd.Series) -> list[object]:
+def _record_of(fit: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    data, arrays = fit.data, {"logits": fit.theta, **fit.to_keep()}
+    plain = ("estimator", "settings", "seed", "results", "warnings", "notes", "versions")
+    record = {name: getattr(fit, name) for name in plain}
+    record["model"] = {"name": fit.model.name, **fit.model.settings}
+    record["summary"] = _from_table(fit.estimates)
+    record["data"] = {"cell_kind": data.cell_kind, "labels": data.labels, "layout": data.layout}
+    record["data"] |= {"notes": data.notes, "columns": _from_table(data.columns)}
+    if data.patterns is not None:
+        arrays["patterns"] = data.patterns
+    if who := data.participants:
+        record["data"]["people"] = who.names
+        arrays["answers"] = np.stack([who.condition, who.person, who.pattern, who.times])
+    if checks := getattr(fit, "diagnostics", None):
+        record["diagnostics"] = asdict(checks)
+    if population := getattr(fit, "population", None):
+        record["design"] = asdict(population.design)
+        arrays |= {"coefficients": population.coefficients, "spreads": population.sigma}
+    elif prior := getattr(fit, "prior", None):
+        record["prior"] = [prior.a, prior.c] if isinstance(prior, BetaPrior) else prior
+    return record, arrays
+
+
+def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) -> Fit:
+    model, about = MODELS[record["model"].pop("name")](**record["model"]), record["data"]
+    answers = arrays.get("answers")
+    data = (CellCounts if about["cell_kind"] == "cell" else Selections)(
+        arrays["counts"],
+        arrays["n"],
+        tuple(about["labels"]),
+        _to_table(about["columns"]),
+        arrays.get("patterns"),
+        about["layout"],
+        tuple(about["notes"]),
+        None if answers is None else Participants(*answers, tuple(about["people"])),  # type: ignore[call-arg]
+    )
+    parts = {name: record[name] for name in ("settings", "seed", "results", "versions")}
+    parts |= {name: tuple(record[name]) for name in ("warnings", "notes")}
+    parts["kept"] = {name: arrays[name] for name in (*_KEPT, "log_likelihood") if name in arrays}
+    if checks := record.get("diagnostics"):
+        runs = (
+            Attempt(**run | {"sampling": Sampling(**run["sampling"])}) for run in checks["attempts"]
+        )
+        parts["diagnostics"] = Diagnostics(**checks | {"attempts": tuple(runs)})
+        parts["sampler_statistics"] = sampler_statistics
+    if design := record.get("design"):
+        terms = tuple(
+            Factor(**term | {"levels": tuple(term["levels"])})
+            if "levels" in term
+            else Numeric(**term)
+            for term in design["terms"]
+        )
+        design = Design(terms, tuple(design["moderated"]))
+        parts["population"] = Population(model, design, arrays["coefficients"], arrays["spreads"])
+    if prior := record.get("prior"):
+        parts["prior"] = NamedPrior(prior) if isinstance(prior, str) else BetaPrior(*prior)
+    estimates = _to_table(record["summary"])
+    kind = _FITS[record["estimator"]]
+    return kind(model=model, data=data, estimates=estimates, theta=arrays["logits"], **parts)
+
+
+def _from_table(table: pd.DataFrame) -> dict[str, object]:
     """Numbers stay numbers; anything else, such as a date, is kept as its text."""
-    numeric = column.dtype.kind in "iufb"
-    present = zip(column.notna(), column.tolist(), strict=True)
-    return [(cell if numeric else clean_text(cell)) if held else None for held, cell in present]
+    columns, levels = {}, {}
+    for name, column in table.items():
+        numeric = column.dtype.kind in "iufb"
+        cells = zip(column.notna(), column.tolist(), strict=True)
+        columns[str(name)] = [
+            (v if numeric else clean_text(v)) if held else None for held, v in cells
+        ]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            levels[str(name)] = [*map(clean_text, column.cat.categories)]
+    return {"index": table.index.tolist(), "columns": columns, "levels": levels}
 
 
-def _decode(
-    value: Any, arrays: Mapping[str, np.ndarray], classes: Mapping[str, Callable[..., Any]]
-) -> Any:
-    if isinstance(value, list):
-        return [_decode(item, arrays, classes) for item in value]
-    if not isinstance(value, dict):
-        return value
-    kind, fields = value["type"], value["fields"]
-    if kind == "array":
-        return arrays[fields]
-    if kind == "table":
-        table = pd.DataFrame(fields["columns"], index=fields["index"])
-        for name, levels in fields.get("levels", {}).items():
-            table[name] = pd.Categorical(table[name], list(dict.fromkeys(levels)))
-        # Such as the standard errors on an edge.
-        return table.astype(dict.fromkeys(table.columns[table.isna().all()], float))
-    if kind == "tuple":
-        return tuple(_decode(fields, arrays, classes))
-    decoded = {name: _decode(item, arrays, classes) for name, item in fields.items()}
-    return decoded if kind == "dict" else classes[kind](**decoded)
+def _to_table(stored: dict[str, Any]) -> pd.DataFrame:
+    table = pd.DataFrame(stored["columns"], index=stored["index"])
+    for name, levels in stored.get("levels", {}).items():
+        table[name] = pd.Categorical(table[name], list(dict.fromkeys(levels)))
+    # Such as the standard errors on an edge.
+    return table.astype(dict.fromkeys(table.columns[table.isna().all()], float))

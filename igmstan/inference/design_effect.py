@@ -17,8 +17,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
 from igmstan._support.arrays import Floats, Ints
-from igmstan.models.families import log_none
-from igmstan.models.spline import table_for
+from igmstan.models.model import Model
 from igmstan.options import check_design_effect
 from igmstan.selections.cards import CARDS_IN_PATTERN
 from igmstan.selections.data import Selections
@@ -45,16 +44,17 @@ class DesignEffect(NamedTuple):
         return {"design_effect": self.value, "design_effect_estimated": self.estimated}
 
 
-def design_effect_for(data: Selections, given: float | None, epsilon: float) -> DesignEffect:
-    """The user's number, or else the estimate for a model that gives each condition its own a, b.
+def design_effect_for(data: Selections, given: float | None, model: Model) -> DesignEffect:
+    """The user's number, or else the estimate when each condition has its own parameters."""
+    if not is_estimated(data, given) or len(data) == 1:
+        return DesignEffect(float(each_effect(data, given, model)[0]), is_estimated(data, given))
+    assert data.patterns is not None
+    return DesignEffect(_shared_effect(data.patterns, data.participants, model), True)
 
-    For a pooled model, pass the pooled data.
-    """
-    if given is not None or data.patterns is None:
-        return DesignEffect(check_design_effect(given) or 1.0, False)
-    if len(data) == 1:
-        return DesignEffect(float(each_effect(data.patterns, data.participants, epsilon)[0]), True)
-    return DesignEffect(_shared_effect(data.patterns, data.participants, epsilon), True)
+
+def is_estimated(data: Selections, given: float | None) -> bool:
+    """Whether the design effect comes from the data, which takes their patterns."""
+    return check_design_effect(given) is None and data.patterns is not None
 
 
 def as_separate_groups(data: Selections) -> Selections:
@@ -65,9 +65,12 @@ def as_separate_groups(data: Selections) -> Selections:
     return replace(data, participants=data.participants and data.participants.by_condition())
 
 
-def each_effect(patterns: Ints, participants: Participants | None, epsilon: float) -> Floats:
-    """The design effect of each row of patterns, taken by itself."""
-    basis = _basis_at_estimate(patterns, epsilon)
+def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
+    """The design effect of each condition, taken by itself."""
+    patterns, participants = data.patterns, data.participants
+    if patterns is None or not is_estimated(data, given):
+        return np.full(len(data), float(given or 1))
+    basis = _basis_at_estimate(patterns, model)
     by_trial = _largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
     if participants is None or not participants.repeated:
         return by_trial
@@ -81,11 +84,11 @@ def each_effect(patterns: Ints, participants: Participants | None, epsilon: floa
     return np.clip(by_person, by_trial, most_trials * by_trial)
 
 
-def _shared_effect(patterns: Ints, participants: Participants | None, epsilon: float) -> float:
+def _shared_effect(patterns: Ints, participants: Participants | None, model: Model) -> float:
     """One design effect that serves both for the conditions' mean and for their differences."""
 
     def largest(cells: _Cells, *, by_person: bool) -> float:
-        basis = _basis_at_estimate(cells.patterns, epsilon)
+        basis = _basis_at_estimate(cells.patterns, model)
         each, ratios = cells.projected(basis), []
         for weight in cells.weightings:
             mean = np.average(each, 0, weight) + cells.across(basis, weight)
@@ -267,13 +270,13 @@ def _largest_ratio(projected: Floats, df: Floats | float | None = None) -> Float
     return np.asarray(np.maximum(caution * np.maximum(mean + np.sqrt(squared_gap), misfit), 1))
 
 
-def _basis_at_estimate(patterns: np.ndarray, epsilon: float) -> Floats:
+def _basis_at_estimate(patterns: np.ndarray, model: Model) -> Floats:
     """For each row, A and then two unit columns at right angles to it.
 
     The best point of a coarse grid serves as the estimate. A turns slowly, and is undefined on
     the edges, where a true maximum often lies.
     """
-    terms, bases = _grid(epsilon)
+    terms, bases = _grid(model)
     numbers = patterns @ np.column_stack([CARDS_IN_PATTERN, np.ones(16)])
     starts = range(0, len(numbers), _ROWS_AT_ONCE)
     best = [(numbers[start : start + _ROWS_AT_ONCE] @ terms).argmax(axis=1) for start in starts]
@@ -281,14 +284,14 @@ def _basis_at_estimate(patterns: np.ndarray, epsilon: float) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _grid(epsilon: float) -> tuple[Floats, Floats]:
+def _grid(model: Model) -> tuple[Floats, Floats]:
     """The terms whose product with (counts, n) is each point's log kernel, and its basis."""
     axis = logit((np.arange(_GRID) + 0.5) / _GRID)
-    derivatives = table_for(epsilon).derivatives(axis.repeat(_GRID), np.tile(axis, _GRID), 1)
+    derivatives = model.table.derivatives(axis.repeat(_GRID), np.tile(axis, _GRID), 1)
     log_odds = derivatives[:, 0, 0]
     sd = np.sqrt(expit(log_odds) * expit(-log_odds))
     along = (derivatives[:, [1, 0], [0, 1]] * sd[:, None]).swapaxes(1, 2)
     basis, _, turn = np.linalg.svd(along)
     # The orthonormal pair that is nearest to the slopes, so that cells can be averaged.
     basis[..., :2] = basis[..., :2] @ turn
-    return np.vstack([log_odds.T, log_none(log_odds)]), basis
+    return np.ascontiguousarray(model.family.terms(log_odds).T), basis

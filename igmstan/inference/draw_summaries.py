@@ -1,12 +1,13 @@
 """Estimates and intervals from draws."""
 
+from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats
-from igmstan.models.information_gain import b_from
+from igmstan.models.model import Model
 
 
 def describe_draws(draws: Floats, level: float) -> dict[str, Floats]:
@@ -37,18 +38,18 @@ def marginal_modes(draws: Floats) -> Floats:
     return np.array(modes)
 
 
-def parameter_table(draws: Floats, epsilon: float, level: float) -> dict[str, Floats]:
-    """Summary columns of draws by place, parameter, chain and draw. b's MAP is derived."""
-    a, c = marginal_modes(draws[:, 0]), marginal_modes(draws[:, 2])
-    columns = {"estimate": np.column_stack([a, b_from(a, c, epsilon), c])}
-    return {name: v.ravel() for name, v in (columns | describe_draws(draws, level)).items()}
+def map_estimates(model: Model, draws: Mapping[str, Floats]) -> dict[str, Floats]:
+    """The parameters' marginal modes, and what follows from them. `draws` have a row for each."""
+    return model.derive(np.column_stack([marginal_modes(draws[k]) for k in model.parameters]))
 
 
-def difference_table(draws: dict[str, dict[str, Floats]], level: float) -> pd.DataFrame:
-    """A row for each pair of groups and each of a and b: the first group minus the second."""
+def difference_table(
+    model: Model, draws: dict[str, dict[str, Floats]], level: float
+) -> pd.DataFrame:
+    """A row for each pair of groups and each main parameter: the first group minus the second."""
     rows = {}
     for first, second in combinations(draws, 2):
-        for name in "ab":
+        for name in model.main:
             difference = draws[first][name] - draws[second][name]
             quantiles = np.quantile(difference, [0.5, (1 - level) / 2, (1 + level) / 2])
             rows[first, second, name] = [*quantiles, difference.std(), (difference > 0).mean()]

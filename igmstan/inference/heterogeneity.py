@@ -1,17 +1,33 @@
-"""Do the conditions differ by more than chance? If so, pooling them misleads."""
+"""Do the conditions differ by more than chance? If so, pooling them misleads.
+
+Pearson's X² of a card's table of r conditions by (selected, not) is far from χ² when conditions are
+small. Given the margins, with N trials, sizes n and the overall rate p, it has exactly
+
+    mean      (r − 1) N / (N − 1)
+    variance  2N / (N − 3) × (v − s)(m − t) + N² / (N − 1) × s t,  where
+    v = (r − 1)(N − r) / (N − 1)     m = (N − 2) / (N − 1)
+    s = (N Σ 1/n − r²) / (N − 2)     t = (1 / (p (1 − p)) − 4) / (N − 2)
+
+s is 0 for equal sizes, and t for p = ½. X² is taken as scale × χ², with the scale and the df that
+match those moments. Once it is divided by an estimated design effect, F replaces χ².
+"""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc
 
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.errors import InputError
 from igmstan.inference.design_effect import card_effects
 from igmstan.options import check_design_effect
-from igmstan.selections.cards import CARDS
+from igmstan.selections.data import Selections
 from igmstan.selections.inputs import Data, as_selections
 
 
@@ -22,16 +38,28 @@ class Heterogeneity:
     That correction holds however a person's four choices depend on each other.
     """
 
-    p_value: float
-    cards: pd.DataFrame
+    cells: tuple[str, ...]
+    chi_squared: Floats
+    df: int
+    p_values: Floats
+
+    @property
+    def p_value(self) -> float:
+        return min(len(self.cells) * float(self.p_values.min()), 1)
+
+    @property
+    def cards(self) -> pd.DataFrame:
+        """A row for each card."""
+        columns = {"chi_squared": self.chi_squared, "df": self.df, "p_value": self.p_values}
+        return pd.DataFrame(columns, index=pd.Index(self.cells, name="card"))
 
     def __repr__(self) -> str:
-        card = str(self.cards["p_value"].idxmin())
+        worst = self.p_values.argmin()
         verdict = "they differ" if self.p_value < 0.05 else "no difference was detected"
         return (
             f"Test of heterogeneity between the conditions: {verdict} ({format_p(self.p_value)}; "
-            f"largest for {card}, X2 = {self.cards['chi_squared'][card]:.1f} on "
-            f"{self.cards['df'][card]:,} df)."
+            f"largest for {self.cells[worst]}, X2 = {self.chi_squared[worst]:.1f} on "
+            f"{self.df:,} df)."
         )
 
 
@@ -40,44 +68,54 @@ def heterogeneity_test(
 ) -> Heterogeneity:
     """Test whether each card is selected at the same rate in every condition.
 
-    Each statistic is divided by `design_effect`. By default that is 1, unless people answered
-    several times: then each card's own is estimated.
+    Args:
+        data, n: two or more conditions, in any form that `fit_bayes` takes.
+        design_effect: divides each statistic. By default it is 1, unless people answered several
+            times: then each card's own is estimated.
+
+    Returns:
+        The overall `p_value`, and the table `cards`.
+
+    Example:
+        >>> igm.heterogeneity_test([[22, 4, 15, 6], [20, 3, 6, 18]], 25).p_value < 0.01
+        True
     """
     selections, given = as_selections(data, n), check_design_effect(design_effect)
     if len(selections) < 2:
         raise InputError(
             "A test of heterogeneity needs at least 2 conditions, and the data have 1."
         )
-    sizes, conditions = selections.n.astype(float), len(selections)
-    total = sizes.sum()
-    rate = selections.counts.sum(axis=0) / total
+    return heterogeneity_within(selections, np.zeros(1, np.int64), given)[0]
+
+
+def heterogeneity_within(
+    data: Selections, starts: Ints, given: float | None
+) -> dict[int, Heterogeneity]:
+    """The test of each run of several conditions, by its place in `starts`."""
+    add_up, lengths = partial(np.add.reduceat, indices=starts), np.diff(starts, append=len(data))
+    sizes, r = data.n[:, None].astype(float), lengths[:, None]
+    total = add_up(sizes)
+    rate = add_up(data.counts) / total
     varies = (rate > 0) & (rate < 1)
     spread = np.where(varies, rate * (1 - rate), 1)
-    statistic = ((selections.counts - sizes[:, None] * rate) ** 2 / sizes[:, None]).sum(0) / spread
-    estimated = given is None and selections.repeated
-    effects, effects_df = card_effects(selections) if estimated else (given or 1.0, None)
+    statistic = add_up((data.counts - sizes * rate.repeat(lengths, axis=0)) ** 2 / sizes) / spread
+    effects, effects_df = np.full(rate.shape, given or 1.0), np.full(r.shape, np.nan)
+    several = np.flatnonzero(lengths > 1).tolist()
+    for run in several if given is None and data.repeated else ():
+        if (part := data[starts[run] : starts[run] + lengths[run]]).repeated:
+            effects[run], effects_df[run] = card_effects(part)
     statistic /= effects
 
-    # Small conditions spoil the usual χ², so it is scaled to the statistic's exact mean and
-    # variance given the margins.
-    p_values = np.ones(4)
-    if total > 3:
-        mean = (conditions - 1) * total / (total - 1)
-        unevenness = (total * (1 / sizes).sum() - conditions**2) / (total - 2)
-        rarity = (1 / spread - 4) / (total - 2)
-        by_rows = (conditions - 1) * (total - conditions) / (total - 1) - unevenness
-        variance = 2 * total / (total - 3) * by_rows * ((total - 2) / (total - 1) - rarity)
-        variance += total**2 / (total - 1) * unevenness * rarity
-        testable = varies & (variance > 1e-9 * mean)
-        scale = np.where(testable, variance, 1) / (2 * mean)
-        tail = (
-            chdtrc(mean / scale, statistic / scale)
-            if effects_df is None
-            else fdtrc(mean / scale, effects_df, statistic / mean)
-        )
-        p_values = np.where(testable, tail, 1)
-    cards = pd.DataFrame(
-        {"chi_squared": statistic, "df": conditions - 1, "p_value": p_values},
-        index=pd.Index(CARDS, name="card"),
-    )
-    return Heterogeneity(min(4 * float(p_values.min()), 1), cards)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean = (r - 1) * total / (total - 1)
+        s, t = (total * add_up(1 / sizes) - r**2) / (total - 2), (1 / spread - 4) / (total - 2)
+        v, m = (r - 1) * (total - r) / (total - 1), (total - 2) / (total - 1)
+        variance = 2 * total / (total - 3) * (v - s) * (m - t) + total**2 / (total - 1) * s * t
+        scale = variance / (2 * mean)
+        by_f = fdtrc(mean / scale, effects_df, statistic / mean)
+        tail = np.where(np.isnan(effects_df), chdtrc(mean / scale, statistic / scale), by_f)
+    p_values = np.where(varies & (total > 3) & (variance > 1e-9 * mean), tail, 1)
+    return {
+        run: Heterogeneity(data.cells, statistic[run], int(lengths[run]) - 1, p_values[run])
+        for run in several
+    }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Bools, Floats
 from igmstan._support.text import clean_text
 from igmstan.errors import InputError
 from igmstan.options import check_choice, check_number
@@ -69,10 +69,10 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Design:
-    """The moderators, and `moderated`: which of "a" and "c" they predict."""
+    """The moderators, and `moderated`: the parameters that they predict."""
 
     terms: tuple[Factor | Numeric, ...] = ()
-    moderated: tuple[str, ...] = ("a", "c")
+    moderated: tuple[str, ...] = ()
 
     def _widths(self) -> list[int]:
         return [len(next(iter(term.points.values()))) for term in self.terms]
@@ -90,9 +90,9 @@ class Design:
         """Of each column's coefficient."""
         return np.repeat([term.prior_sd for term in self.terms], self._widths()).astype(float)
 
-    def width(self, parameter: str) -> int:
-        """How many columns predict "a" or "c": all or none."""
-        return sum(self._widths()) if parameter in self.moderated else 0
+    def used(self, parameters: Sequence[str]) -> Bools:
+        """For each parameter: whether it has a centre (always), and then each column's effect."""
+        return np.array([[True, *[k in self.moderated] * len(self.prior_sd)] for k in parameters])
 
     def matrix(self, data: Selections) -> Floats:
         """A row for each condition."""
@@ -133,22 +133,6 @@ def levels_of(data: Selections, name: str) -> list[str]:
     return list(levels.values())
 
 
-def check_design_options(
-    moderators: Sequence[str],
-    factors: Sequence[str],
-    moderated: Sequence[str],
-    factor_scale: float,
-    numeric_scale: float,
-) -> None:
-    """The checks that need no data."""
-    check_number("factor_scale", factor_scale, 0.001, 10, 1)
-    check_number("numeric_scale", numeric_scale, 0.001, 10, 0.5)
-    if not [check_choice("moderated", name, ("a", "c")) for name in moderated]:
-        raise InputError("moderated is empty; choose 'a', 'c' or both.")
-    if strays := [name for name in factors if name not in moderators]:
-        raise InputError(f"factors names {strays[0]!r}, which is not one of the moderators.")
-
-
 def make_design(
     data: Selections,
     moderators: Sequence[str],
@@ -158,7 +142,6 @@ def make_design(
     numeric_scale: float,
 ) -> Design:
     """Check the moderators. Text is a factor, and so is any column named in `factors`."""
-    check_design_options(moderators, factors, moderated, factor_scale, numeric_scale)
     terms: list[Factor | Numeric] = []
     for name in moderators:
         values = data.column(name)
@@ -178,7 +161,7 @@ def make_design(
                 Numeric(name, float(numbers.mean()), float(numbers.std(ddof=1)), numeric_scale)
             )
         _check_newest(data, terms, values)
-    return Design(tuple(terms), tuple(sorted(set(moderated))))
+    return Design(tuple(terms), tuple(moderated))
 
 
 def _check_newest(data: Selections, terms: list[Factor | Numeric], values: pd.Series) -> None:

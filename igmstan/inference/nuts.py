@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats
 from igmstan._support.text import count_of
-from igmstan.backend.build import build
-from igmstan.backend.programs import EVALUATE, Program
+from igmstan.backend.build import Executable
 from igmstan.backend.sampling import Sampling, sample
 from igmstan.errors import InputError
 from igmstan.options import check_number, check_whole
@@ -86,6 +86,11 @@ class Diagnostics:
         """For draws that are from no chain. `attempts` are those that they replace."""
         return cls(0, np.nan, ess, ess, True, attempts)
 
+    def statistics(self) -> dict[str, object]:
+        """The single numbers, by name."""
+        names = ("divergences", "r_hat", "ess_bulk", "ess_tail", "reruns")
+        return {name: getattr(self, name) for name in names}
+
     @property
     def reruns(self) -> int:
         return max(len(self.attempts) - 1, 0)
@@ -111,9 +116,19 @@ class Request:
         if self.target_accept is not None:
             check_number("target_accept", self.target_accept, 0.1, 0.9999, 0.9)
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Request":
+        """From a function's options by name."""
+        return cls(*(options[name] for name in cls.__dataclass_fields__))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The chains, and the draws that each keeps in a first run."""
+        return int(self.chains), int(self.draws or DEFAULT_DRAWS)
+
     def check_memory(self, values_per_draw: int) -> None:
         """Refuse a run whose draws would not fit."""
-        draws = self.draws or DEFAULT_DRAWS
+        draws = self.shape[1]
         if self.chains * draws * values_per_draw > _MOST_STORED_VALUES:
             raise InputError(
                 f"{self.chains} chains of {draws:,} draws of {values_per_draw:,} parameters would "
@@ -125,7 +140,7 @@ class Request:
         return Sampling(
             chains=int(self.chains),
             warmup=int(self.warmup or warmup),
-            draws=int(self.draws or DEFAULT_DRAWS),
+            draws=self.shape[1],
             thin=int(self.thin),
             target_accept=float(self.target_accept or target_accept),
             metric=metric,
@@ -220,7 +235,7 @@ def _lowest_e_bfmi(energy: Floats) -> float:
 
 
 def run_chains(
-    program: Program,
+    executable: Executable,
     data: Mapping[str, object],
     request: Request,
     sampling: Sampling,
@@ -229,8 +244,6 @@ def run_chains(
     monitor: Callable[[dict[str, Floats]], dict[str, Floats]],
 ) -> Chains:
     """Sample until the scalars that `monitor` derives pass their checks, or reruns are used up."""
-    # Our own fits also need the table, so a first fit builds both programs side by side.
-    executable = build(program, *[EVALUATE] * program.shipped)[0]
     attempts: list[Attempt] = []
     while True:
         seed = int(random.integers(1, 2**31 - 1))

@@ -1,81 +1,106 @@
-"""Draws of a population's parameters, and what follows from them."""
+"""A population of conditions: draws of its parameters, and their prior."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import log_expit, logit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Bools, Floats
 from igmstan.inference.moderators import Design
-from igmstan.models.information_gain import natural_scale
-from igmstan.models.priors import UNIFORM
-
-POPULATION = ("a0", "b0", "c0", "sigma_a", "sigma_c")
+from igmstan.models.model import Model
+from igmstan.models.priors import draw_beta, log_beta
 
 
 @dataclass(frozen=True)
 class Population:
-    """The coefficients' last axis is logit a0 (or c0) and then the design's columns."""
+    """Each condition's logits are normal around a regression on the design.
 
+    Attributes:
+        coefficients: the last axes are the parameter, and then its centre's logit and the design's
+            columns. One that is not used is 0.
+        sigma: the spreads, with the parameter on the last axis.
+    """
+
+    model: Model
     design: Design
-    coefficients_a: Floats
-    coefficients_c: Floats
-    sigma_a: Floats
-    sigma_c: Floats
+    coefficients: Floats
+    sigma: Floats
 
-    def means(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The means of logit a and logit c at rows of the design, on a new last axis."""
+    def means(self, rows: Floats) -> Floats:
+        """The logits' means at rows of the design. The last axes are the row and the parameter."""
         with_intercept = np.column_stack([np.ones(len(rows)), rows])
-        a, c = (
-            coefficients @ with_intercept[:, : coefficients.shape[-1]].T
-            for coefficients in (self.coefficients_a, self.coefficients_c)
-        )
-        return a, c
+        return np.asarray(np.swapaxes(self.coefficients @ with_intercept.T, -1, -2))
 
-    def main(self, epsilon: float) -> dict[str, Floats]:
-        """a0, b0, c0 and the two spreads."""
-        centre = natural_scale(self.coefficients_a[..., 0], self.coefficients_c[..., 0], epsilon)
-        return dict(zip(POPULATION, [*centre.values(), self.sigma_a, self.sigma_c], strict=True))
+    def draw_conditions(self, rows: Floats, random: np.random.Generator) -> Floats:
+        """Logits of new conditions at those rows."""
+        return random.normal(self.means(rows), self.sigma[..., None, :])
+
+    def main(self) -> dict[str, Floats]:
+        """The centre, as in a0, and the spreads, as in sigma_a."""
+        centre = self.model.report(self.coefficients[..., 0])
+        spreads = {f"sigma_{k}": self.sigma[..., i] for i, k in enumerate(self.model.parameters)}
+        return {f"{name}0": draws for name, draws in centre.items()} | spreads
 
     def effects(self) -> dict[str, Floats]:
-        """beta_a and beta_c where they exist, with the reported coefficients on the last axis."""
+        """Such as beta_a, where they exist, with the reported coefficients on the last axis."""
         weights = np.array(list(self.design.reported().values()))
-        both = {"beta_a": self.coefficients_a[..., 1:], "beta_c": self.coefficients_c[..., 1:]}
-        return {name: columns @ weights.T for name, columns in both.items() if columns.shape[-1]}
+        return {
+            f"beta_{name}": self.coefficients[..., number, 1:] @ weights.T
+            for number, name in enumerate(self.model.parameters)
+            if self.design.terms and name in self.design.moderated
+        }
 
-    def named(self, epsilon: float) -> dict[str, Floats]:
+    def named(self) -> dict[str, Floats]:
         """Every row of the summary."""
         effects = {
             f"{name}[{label}]": draws[..., number]
             for name, draws in self.effects().items()
             for number, label in enumerate(self.design.reported())
         }
-        return self.main(epsilon) | effects
+        return self.main() | effects
 
 
-def draw_from_prior(
-    design: Design, sigma_scale: float, size: int, random: np.random.Generator
-) -> Population:
-    """Populations from the prior of hierarchical.stan."""
-    coefficients = []
-    for name, shapes in (("a", UNIFORM.a), ("c", UNIFORM.c)):
-        prior_sd = design.prior_sd[: design.width(name)]
-        betas = random.normal(0, prior_sd, (size, len(prior_sd)))
-        coefficients.append(np.column_stack([logit(random.beta(*shapes, size)), betas]))
-    sigma_a, sigma_c = np.abs(random.normal(0, sigma_scale, (2, size)))
-    return Population(design, coefficients[0], coefficients[1], sigma_a, sigma_c)
+@dataclass(frozen=True)
+class PopulationPrior:
+    """The hierarchical prior, as igm_population_lp has it for the sampler.
 
+    The centre has the model's uniform prior, effects are normal, and spreads are half-normal.
+    """
 
-def log_prior(population: Population, sigma_scale: float) -> Floats:
-    """That prior's density over the coefficients and the logs of the spreads."""
+    model: Model
+    design: Design
+    sigma_scale: float
 
-    def log_normal(x: Floats, sd: Floats | float) -> Floats:
-        return np.asarray(-((x / sd) ** 2) / 2 - np.log(sd * np.sqrt(2 * np.pi)))
+    @property
+    def used(self) -> Bools:
+        return self.design.used(self.model.parameters)
 
-    x, y = population.coefficients_a[:, 0], population.coefficients_c[:, 0]
-    total: Floats = np.log(2) + log_expit(x) + 2 * log_expit(-x) + log_expit(y) + log_expit(-y)
-    for sigma in (population.sigma_a, population.sigma_c):
-        total += np.log(2 * sigma) + log_normal(sigma, sigma_scale)
-    for beta in (population.coefficients_a[:, 1:], population.coefficients_c[:, 1:]):
-        total += log_normal(beta, population.design.prior_sd[: beta.shape[1]]).sum(axis=1)
-    return total
+    def _distributions(self) -> tuple[Any, Any]:
+        from scipy import stats
+
+        return stats.norm(0, self.design.prior_sd), stats.halfnorm(0, self.sigma_scale)
+
+    def draw(self, size: int, random: np.random.Generator) -> Population:
+        """Populations from the prior."""
+        (effect, spread), shape = self._distributions(), (size, len(self.model.parameters))
+        centres = draw_beta(self.model.uniform, size, random)
+        effects = effect.rvs((*shape, len(self.design.prior_sd)), random)
+        coefficients = np.dstack([centres, effects]) * self.used
+        return Population(self.model, self.design, coefficients, spread.rvs(shape, random))
+
+    def log_density(self, population: Population) -> Floats:
+        """Of the coefficients and the logs of the spreads."""
+        (effect, spread), coefficients = self._distributions(), population.coefficients
+        total = log_beta(coefficients[..., 0], self.model.uniform)
+        total += effect.logpdf(coefficients[..., 1:])[..., self.used[:, 1:]].sum(axis=-1)
+        return np.asarray(
+            total + (spread.logpdf(sigma := population.sigma) + np.log(sigma)).sum(-1)
+        )
+
+    def sds(self) -> dict[str, float]:
+        """The SD of each parameter's centre, and then of its spread."""
+        from scipy import stats
+
+        names, centres = self.model.parameters, stats.beta.std(*np.transpose(self.model.uniform))
+        spreads = dict.fromkeys((f"sigma_{name}" for name in names), self._distributions()[1].std())
+        return {f"{name}0": sd for name, sd in zip(names, centres, strict=True)} | spreads

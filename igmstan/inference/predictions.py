@@ -1,4 +1,6 @@
-"""What the model predicts for given parameters, or under a prior."""
+"""What the information gain model predicts for given parameters, or under a prior."""
+
+from __future__ import annotations
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,17 +10,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
-from igmstan.inference.two_parameter.exact import prior_alone
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.models.families import draw_counts
-from igmstan.models.information_gain import logits_of, natural_scale
+from igmstan.inference.two_parameter.exact import draw_from_prior
+from igmstan.models.information_gain import information_gain_model
+from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.models.spline import evaluate_in_stan, table_for
-from igmstan.options import DEFAULT_EPSILON, check_epsilon, check_whole
-from igmstan.selections.cards import CARDS
+from igmstan.options import DEFAULT_EPSILON, check_whole
 from igmstan.selections.data import MAX_N, Selections, make_selections
 
 if TYPE_CHECKING:
@@ -26,22 +25,38 @@ if TYPE_CHECKING:
 
 
 def selection_probabilities(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILON) -> Floats:
-    """The probability of selecting each card, given a = Pr(p) and b = Pr(q).
+    """The probability of selecting each card.
 
-    `a` and `b` broadcast. The last axis of the result is p, not-p, q, not-q.
+    Args:
+        a, b: Pr(p) and Pr(q), which broadcast.
+        epsilon: the rule's exception rate, Pr(not-q | p).
+
+    Returns:
+        An array whose last axis is p, not-p, q, not-q.
+
+    Example:
+        >>> igm.selection_probabilities(0.258, 0.31).round(2)
+        array([0.88, 0.15, 0.6 , 0.24])
     """
-    epsilon = check_epsilon(epsilon)
-    logits = logits_of(a, b, epsilon)
-    return expit(table_for(epsilon).log_odds(*logits))
+    model = information_gain_model(epsilon)
+    return expit(model.log_cells(model.logits_of(a, b)))
 
 
 def information_gain(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILON) -> Floats:
-    """The expected information gain of turning each card, in bits.
+    """The expected information gain of turning each card.
 
-    `a` and `b` broadcast. The last axis of the result is p, not-p, q, not-q.
+    Args:
+        a, b, epsilon: as in `selection_probabilities`.
+
+    Returns:
+        Bits, in an array whose last axis is p, not-p, q, not-q.
+
+    Example:
+        >>> igm.information_gain(0.258, 0.31).round(2)
+        array([0.29, 0.05, 0.19, 0.08])
     """
-    epsilon = check_epsilon(epsilon)
-    return evaluate_in_stan(*logits_of(a, b, epsilon), epsilon, gains=True)
+    model = information_gain_model(epsilon)
+    return model.evaluate(model.logits_of(a, b), gains=True)
 
 
 def simulate(
@@ -52,20 +67,38 @@ def simulate(
     epsilon: float = DEFAULT_EPSILON,
     seed: int | None = None,
 ) -> Selections:
-    """Simulate a condition for each element of `a`, `b` and `n`, which broadcast.
+    """Simulate card counts.
 
-    The result's `columns` hold `true_a`, `true_b` and the `seed`.
+    Args:
+        a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast.
+        epsilon, seed: as in `fit_bayes`.
+
+    Returns:
+        A condition for each element, whose `columns` hold `true_a`, `true_b` and the `seed`.
+
+    Example:
+        >>> igm.simulate([0.2, 0.3], [0.3, 0.5], n=40, seed=1).describe()
+        '2 conditions, 80 participants'
     """
-    seed = resolve_seed(seed)
+    model, seed = information_gain_model(epsilon), resolve_seed(seed)
     try:
         p, q, people = (np.ravel(values) for values in np.broadcast_arrays(a, b, n))
     except ValueError as error:
         raise InputError(f"a, b and n must have the same length, or be single: {error}") from error
-    empty = make_selections(np.zeros((len(people), 4)), people)
-    probabilities = selection_probabilities(p, q, epsilon)
-    counts = random_stream(seed, "simulate").binomial(empty.n[:, None], probabilities)
-    truth = pd.DataFrame({"true_a": p, "true_b": q, "seed": seed})
-    return replace(empty, counts=counts, columns=truth)
+    data = simulate_conditions(
+        model, model.logits_of(p, q), people, 1, random_stream(seed, "simulate")
+    )
+    return replace(data, columns=pd.DataFrame({"true_a": p, "true_b": q, "seed": seed}))
+
+
+def simulate_conditions(
+    model: Model, theta: Floats, n: Ints, design_effect: float, random: np.random.Generator
+) -> Selections:
+    """A condition for each row of logits."""
+    empty = make_selections(np.zeros((len(n), 4)), n)
+    return replace(
+        empty, counts=model.family.draw(empty.n, model.log_cells(theta), design_effect, random)
+    )
 
 
 def prior_predictive(
@@ -75,32 +108,38 @@ def prior_predictive(
     epsilon: float = DEFAULT_EPSILON,
     draws: int = 4000,
     seed: int | None = None,
-) -> "xr.Dataset":
-    """Draws of a, b and c from a prior, each with the `counts` of a study of `n` people."""
+) -> xr.Dataset:
+    """What a prior expects of a study.
+
+    Args:
+        n: the study's number of participants.
+        draws: how many studies to draw.
+        prior, epsilon, seed: as in `fit_bayes`.
+
+    Returns:
+        a, b and c by draw, each with the `counts` of its study.
+
+    Example:
+        >>> igm.prior_predictive(25, seed=1).counts.shape
+        (4000, 4)
+    """
     n, draws = check_whole("n", n, 1, MAX_N), check_whole("draws", draws, 1, 10_000_000)
-    epsilon, chosen, seed = check_epsilon(epsilon), resolve_prior(prior), resolve_seed(seed)
+    model, chosen, seed = information_gain_model(epsilon), resolve_prior(prior), resolve_seed(seed)
     random = random_stream(seed, "prior")
-    logit_a, logit_c = draw_logits(prior_alone(epsilon, chosen).integral, draws, random).T
-    studies = studies_at(logit_a, logit_c, n, epsilon, 1, random)
+    studies = studies_at(model, draw_from_prior(model, chosen, draws, random), n, 1, random)
     return studies.assign_attrs(prior=str(chosen), seed=seed)
 
 
 def studies_at(
-    logit_a: Floats,
-    logit_c: Floats,
-    n: int,
-    epsilon: float,
-    design_effect: float,
-    random: np.random.Generator,
-) -> "xr.Dataset":
-    """a, b and c by draw, each with the `counts` of a simulated study."""
+    model: Model, theta: Floats, n: int, design_effect: float, random: np.random.Generator
+) -> xr.Dataset:
+    """The parameters by draw, each with the `counts` of a simulated study."""
     import xarray as xr
 
-    probabilities = expit(table_for(epsilon).log_odds(logit_a, logit_c))
-    counts = draw_counts(n, probabilities, design_effect, random)
-    parameters = natural_scale(logit_a, logit_c, epsilon)
+    counts = model.family.draw(n, model.log_cells(theta), design_effect, random)
+    parameters = {name: ("draw", values) for name, values in model.report(theta).items()}
     return xr.Dataset(
-        {**{k: ("draw", v) for k, v in parameters.items()}, "counts": (("draw", "card"), counts)},
-        coords={"card": list(CARDS)},
-        attrs={"n": n, "epsilon": epsilon},
+        {**parameters, "counts": (("draw", "card"), counts)},
+        coords={"card": list(model.cells)},
+        attrs={"n": n, **model.settings},
     )

@@ -1,55 +1,125 @@
-"""The cards, and the algebra between a, b and c."""
+"""The information gain model. Its formula is in stan/igm.stanfunctions alone."""
+
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from igmstan._support.arrays import Floats
+from igmstan._support.files import STAN_FOLDER
+from igmstan.backend.programs import Program, load_program
 from igmstan.errors import InputError
+from igmstan.models.families import CARD_COUNTS
+from igmstan.models.model import FAR_LOGIT, Arrays, Domain, Model, TwoParameterModel
+from igmstan.models.spline import Table, cached_table
+from igmstan.options import DEFAULT_EPSILON, check_epsilon
+from igmstan.selections.cards import CARDS
 
-PARAMETERS = ("a", "b", "c")
-LINK = [-2.37, 9.06]
-# A logit this large is an edge to any precision that matters, and exp() of it is still finite.
-FAR_LOGIT = 250.0
+LINK = (-2.37, 9.06)
 _ROUNDING = 1e-12
 
 
-def b_from(a: Floats, c: Floats, epsilon: float) -> Floats:
-    """Pr(q) from Pr(p) and c."""
-    return a * (1 - epsilon) + c * (1 - a)
+class InformationGain(TwoParameterModel):
+    """Get one from `information_gain_model`, so that fits share its table."""
+
+    name, title = "information_gain", "information gain model"
+    citation = "Oaksford & Chater, 2003; Stringer, Borsboom & Wagenmakers, 2011"
+    glossary = (
+        "a is Pr(p), b is Pr(q), epsilon is the rule's exception rate, and "
+        "c = (b − a(1 − epsilon)) / (1 − a) is Pr(q | not-p) under the rule."
+    )
+    family, cells, parameters = CARD_COUNTS, CARDS, ("a", "c")
+    meanings: ClassVar[dict[str, str]] = {"a": "a = Pr(p)", "b": "b = Pr(q)"}
+    stan_file = STAN_FOLDER / "models" / "information_gain.stanfunctions"
+    uses_map = True
+
+    def __init__(self, epsilon: float) -> None:
+        self.epsilon, self.domain, self.constants = epsilon, Domain(epsilon), (epsilon, *LINK)
+
+    def __reduce__(self) -> tuple[Callable[[float], Model], tuple[float]]:
+        """A pickled fit leaves the table behind."""
+        return information_gain_model, (self.epsilon,)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"epsilon": self.epsilon}
+
+    @property
+    def fixed(self) -> str:
+        return f"epsilon = {self.epsilon:g}"
+
+    def derive(self, rates: Floats) -> dict[str, Floats]:
+        a, c = np.moveaxis(rates, -1, 0)
+        return {"a": a, "b": a * (1 - self.epsilon) + c * (1 - a), "c": c}
+
+    @staticmethod
+    @cache
+    def program(name: str) -> Program:
+        """Its hierarchical program is its own, with coordinates fitted to each condition."""
+        path = STAN_FOLDER / ("" if name == "hierarchical" else "generic") / f"{name}.stan"
+        sampler = name != "evaluate"
+        return load_program(path, InformationGain.stan_file, optimised=sampler, stanc_o1=sampler)
+
+    @cached_property
+    def table(self) -> Table:
+        source = (self.program("evaluate").fingerprint, self.constants)
+        return cached_table(self.epsilon, source, self.evaluate)
+
+    def log_cells(self, theta: Floats, kept: Arrays | None = None) -> Floats:
+        stored = kept and "spline" in kept and Table(self.epsilon, kept["spline"], kept["origin"])
+        return (stored or self.table).log_odds(*np.moveaxis(np.asarray(theta, float), -1, 0))
+
+    def excerpt(self, theta: Floats) -> Arrays:
+        spline, origin = self.table.excerpt(theta[..., 0], theta[..., 1])
+        return {"spline": spline, "origin": origin}
+
+    def standardised_slopes(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        derivatives = self.table.derivatives(x, y, 1)
+        probability = expit(derivatives[..., 0, 0, :])
+        sd = np.sqrt(probability * (1 - probability))
+        # Beyond the table the information keeps falling, though the log odds no longer move.
+        folded_x, folded_y = self.table.fold(*np.broadcast_arrays(x, y))
+        fallen = np.maximum(np.abs(x - folded_x), np.abs(y - folded_y))
+        return sd * derivatives[..., 1, 0, :], sd * derivatives[..., 0, 1, :], -fallen
+
+    def logits_of(self, a: ArrayLike, b: ArrayLike) -> Floats:
+        """theta of a user's pairs, broadcast. An impossible pair is refused."""
+        epsilon = self.epsilon
+        try:
+            p, q = np.broadcast_arrays(np.asarray(a, dtype=float), np.asarray(b, dtype=float))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"a and b must be numbers, or arrays that broadcast: {error}"
+            ) from error
+        lowest, highest = p * (1 - epsilon), 1 - p * epsilon
+        possible = (p > 0) & (p < 1) & (q >= lowest * (1 - _ROUNDING)) & (q <= highest + 1e-15)
+        if not possible.all():
+            at = tuple(map(int, np.argwhere(~possible)[0]))
+            place = f" at position {at[0] if len(at) == 1 else at}" if at else ""
+            remedy = (
+                f"with this a and epsilon = {epsilon:g}, b must be from {lowest[at]:.6g} to "
+                f"{highest[at]:.6g}"
+                if 0 < p[at] < 1
+                else "a must be above 0 and below 1"
+            )
+            raise InputError(f"a = {p[at]:g} and b = {q[at]:g}{place} are impossible: {remedy}.")
+        with np.errstate(divide="ignore"):
+            logit_c = np.log(np.maximum(q - lowest, 0)) - np.log(np.maximum(1 - q - p * epsilon, 0))
+        logit_a = np.maximum(np.log(p) - np.log1p(-p), -FAR_LOGIT + 50)
+        return np.stack([logit_a, np.clip(logit_c, -FAR_LOGIT, FAR_LOGIT)], axis=-1)
 
 
-def b_and_complement(logit_a: Floats, logit_c: Floats, epsilon: float) -> tuple[Floats, Floats]:
-    """b and 1 − b, each precise near zero."""
-    a, not_a = expit(logit_a), expit(-logit_a)
-    return a * (1 - epsilon) + not_a * expit(logit_c), a * epsilon + not_a * expit(-logit_c)
+_shared = lru_cache(maxsize=8)(InformationGain)
 
 
-def natural_scale(logit_a: Floats, logit_c: Floats, epsilon: float) -> dict[str, Floats]:
-    """a, b and c from the two logits."""
-    a, c = expit(logit_a), expit(logit_c)
-    return {"a": a, "b": b_from(a, c, epsilon), "c": c}
+def information_gain_model(epsilon: float = DEFAULT_EPSILON) -> InformationGain:
+    """The model at a user's epsilon."""
+    return _shared(check_epsilon(epsilon))
 
 
-def logits_of(a: ArrayLike, b: ArrayLike, epsilon: float) -> tuple[Floats, Floats]:
-    """(logit a, logit c) of a user's pairs, broadcast. An impossible pair is refused."""
-    try:
-        p, q = np.broadcast_arrays(np.asarray(a, dtype=float), np.asarray(b, dtype=float))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"a and b must be numbers, or arrays that broadcast: {error}") from error
-    lowest, highest = p * (1 - epsilon), 1 - p * epsilon
-    possible = (p > 0) & (p < 1) & (q >= lowest * (1 - _ROUNDING)) & (q <= highest + 1e-15)
-    if not possible.all():
-        at = tuple(map(int, np.argwhere(~possible)[0]))
-        place = f" at position {at[0] if len(at) == 1 else at}" if at else ""
-        remedy = (
-            f"with this a and epsilon = {epsilon:g}, b must be from {lowest[at]:.6g} to "
-            f"{highest[at]:.6g}"
-            if 0 < p[at] < 1
-            else "a must be above 0 and below 1"
-        )
-        raise InputError(f"a = {p[at]:g} and b = {q[at]:g}{place} are impossible: {remedy}.")
-    with np.errstate(divide="ignore"):
-        logit_c = np.log(np.maximum(q - lowest, 0)) - np.log(np.maximum(1 - q - p * epsilon, 0))
-    logit_a = np.log(p) - np.log1p(-p)
-    return np.maximum(logit_a, -FAR_LOGIT + 50), np.clip(logit_c, -FAR_LOGIT, FAR_LOGIT)
+def default_programs() -> list[Program]:
+    """All that `igmstan setup` builds, the slowest first."""
+    return [*map(information_gain_model().program, ("hierarchical", "pooled", "evaluate"))]

@@ -1,11 +1,16 @@
-"""Priors on (a, c) for the pooled model."""
+"""Priors of a pooled model."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaln, log_expit
 
+from igmstan._support.arrays import Floats
 from igmstan.errors import InputError
+from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import check_number
 
 # A smaller shape puts real mass at logits beyond the quadrature's lattice.
@@ -22,6 +27,10 @@ class BetaPrior:
     """Independent Beta priors on a and c, each given by its two shapes.
 
     A parameter that is left out keeps the paper's prior, so `BetaPrior()` is uniform on (a, b).
+
+    Example:
+        >>> print(igm.BetaPrior.from_moments(a=(0.2, 0.1)))
+        a ~ Beta(3, 12), c ~ Beta(1, 1)
     """
 
     a: tuple[float, float] = _UNIFORM_A
@@ -45,6 +54,8 @@ class BetaPrior:
     def from_fit(cls, fit: _Fitted) -> "BetaPrior":
         """Match the means and SDs that an earlier fit expects of a new condition."""
         moments = fit.expected_moments()
+        if list(moments) != ["a", "c"]:
+            raise InputError("This fit has no a and c to make a prior from.")
         if not np.isfinite([moments["a"], moments["c"]]).all():
             raise InputError(
                 "This fit's maximum is on an edge, so it has no standard errors to make a prior "
@@ -52,35 +63,63 @@ class BetaPrior:
             )
         return cls.from_moments(a=moments["a"], c=moments["c"])
 
-    @property
-    def has_mode(self) -> bool:
-        """Whether the marginal posteriors are sure to be bounded."""
-        return min(*self.a, *self.c) >= 1
-
     def __str__(self) -> str:
         if self == UNIFORM:
             return "uniform"
         return "a ~ Beta({:.6g}, {:.6g}), c ~ Beta({:.6g}, {:.6g})".format(*self.a, *self.c)
 
 
-@dataclass(frozen=True)
-class JeffreysPrior:
-    """Proportional to the root of the determinant of Fisher's information."""
+class NamedPrior(StrEnum):
+    """Priors that have no settings."""
 
-    @property
-    def has_mode(self) -> bool:
-        return False
-
-    def __str__(self) -> str:
-        return "jeffreys"
+    JEFFREYS = "jeffreys"
+    HALDANE = "haldane"
 
 
-Prior = BetaPrior | JeffreysPrior
+Prior = BetaPrior | NamedPrior
 
 
-def estimate_kind(prior: Prior) -> str:
-    """What a point estimate is under this prior."""
-    return "MAP" if prior.has_mode else "median"
+def shapes_of(prior: BetaPrior, model: Model) -> list[tuple[float, float]]:
+    """A pair for each of the model's parameters."""
+    return model.uniform if prior == UNIFORM else [prior.a, prior.c]
+
+
+def has_mode(prior: Prior) -> bool:
+    """Whether the marginal posteriors are sure to be bounded."""
+    return isinstance(prior, BetaPrior) and min(*prior.a, *prior.c) >= 1
+
+
+def estimate_kind(model: Model, prior: Prior) -> str:
+    """What a pooled point estimate is."""
+    return "MAP" if model.uses_map and has_mode(prior) else "median"
+
+
+def log_beta(theta: Floats, shapes: ArrayLike) -> Floats:
+    """The density of logits, on the last axis, whose rates have Beta priors."""
+    first, second = np.transpose(shapes)
+    each = first * log_expit(theta) + second * log_expit(-theta) - betaln(first, second)
+    return np.asarray(each.sum(axis=-1))
+
+
+def draw_beta(shapes: ArrayLike, size: int, random: np.random.Generator) -> Floats:
+    """Draws of those logits, as ratios of gammas, which are precise near both edges."""
+    gammas = random.gamma(np.array(shapes, float), size=(size, *np.shape(shapes)))
+    return np.asarray(np.log(gammas[..., 0] / gammas[..., 1]))
+
+
+def log_prior_density(prior: Prior, model: TwoParameterModel, x: Floats, y: Floats) -> Floats:
+    """Of two logits. Only a Beta prior is normalised."""
+    if isinstance(prior, BetaPrior):
+        return log_beta(np.stack(np.broadcast_arrays(x, y), axis=-1), shapes_of(prior, model))
+    if prior is NamedPrior.HALDANE:
+        rates = log_expit(x) + log_expit(-x) + np.log(model.domain.second(x, y)).sum(axis=0)
+        return np.asarray(model.domain.log_jacobian(x, y) - rates)
+    # Jeffreys' is √det of Fisher's information. By Cauchy and Binet the determinant is a sum of
+    # squared minors, which never cancels, as the usual formula does near a corner.
+    along_x, along_y, fallen = model.standardised_slopes(x, y)
+    i, j = np.triu_indices(along_x.shape[-1], 1)
+    minors = along_x[..., i] * along_y[..., j] - along_x[..., j] * along_y[..., i]
+    return np.asarray(0.5 * np.log((minors**2).sum(axis=-1) + 1e-280) + fallen)
 
 
 def _pair(name: str, values: object, meaning: str) -> tuple[object, object]:
@@ -120,7 +159,7 @@ def resolve_prior(prior: object) -> Prior:
     if name == "uniform":
         return UNIFORM
     if name == "jeffreys":
-        return JeffreysPrior()
+        return NamedPrior.JEFFREYS
     if name == "haldane":
         raise InputError(
             "Haldane's prior is improper, and this model's likelihood never falls to zero, so the "

@@ -5,19 +5,19 @@ Everything in Python takes its probabilities from here, so the formula stays in 
 
 import io
 import math
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.files import BLANK, is_intact, with_checksum, written_atomically
 from igmstan.backend.cache import cache_folder, cache_key
-from igmstan.backend.programs import EVALUATE
-from igmstan.backend.sampling import evaluate
-from igmstan.models.information_gain import LINK
 
+# Saved fits hold excerpts, so the degree, spacing, reach and margin are part of their format.
 # An error in the log odds is multiplied by n, up to 10^7. A high degree is the cheap way to 1e-10.
 _DEGREE = 9
 _SPACING = 0.2
@@ -28,15 +28,7 @@ _MARGIN = 20
 _POINTS_AT_ONCE = 1024
 
 
-def evaluate_in_stan(logit_a: Floats, logit_c: Floats, epsilon: float, *, gains: bool) -> Floats:
-    """Log odds, or gains in bits, straight from Stan. The last axis is the cards."""
-    if logit_a.size == 0:
-        return np.empty((*logit_a.shape, 4))
-    points = {"N": logit_a.size, "logit_a": logit_a.ravel(), "logit_c": logit_c.ravel()}
-    values = evaluate({**points, "epsilon": epsilon, "link": LINK, "gains": int(gains)})
-    return values.reshape(*logit_a.shape, 4)
-
-
+@cache
 def _basis_polynomials() -> Floats:
     """The uniform B-splines on one cell and their two derivatives, by power, order and spline."""
     k = _DEGREE
@@ -54,46 +46,31 @@ def _basis_polynomials() -> Floats:
     return np.stack([values, differentiate @ values, differentiate @ differentiate @ values], 1)
 
 
-class Table:
-    """The four log odds for one epsilon, at any logits."""
+def _shift(epsilon: float) -> int:
+    """An extreme epsilon moves the model's features outward by its logarithm."""
+    return max(0, math.ceil(-math.log(min(epsilon, 1 - epsilon)) - 2.5))
 
-    def __init__(self, epsilon: float) -> None:
-        self.epsilon = epsilon
-        # An extreme epsilon moves the model's features outward by its logarithm.
-        self.shift = max(0, math.ceil(-math.log(min(epsilon, 1 - epsilon)) - 2.5))
+
+class Table:
+    """The four log odds for one epsilon. An excerpt's `coefficients` start at `origin`."""
+
+    def __init__(self, epsilon: float, coefficients: Floats, origin: ArrayLike = (0, 0)) -> None:
+        self.epsilon, self.shift = epsilon, _shift(epsilon)
         self.reach_a = float(_REACH + self.shift)
         self.reach_c = 2 * self.reach_a
-        self._basis = _basis_polynomials()
-        coefficients = self._cached_coefficients()
+        self._coefficients, self._origin = coefficients, np.asarray(origin)
         rows = coefficients.reshape(len(coefficients), -1)
         self._patches = sliding_window_view(rows, (_DEGREE + 1, 4 * (_DEGREE + 1)))[:, ::4]
 
-    def _cached_coefficients(self) -> Floats:
-        layout = (_DEGREE, _SPACING, _MARGIN, self.reach_a, self.reach_c)
-        key = cache_key(EVALUATE.fingerprint, self.epsilon, LINK, layout)
-        path = cache_folder() / "tables" / f"{key}.npy"
-        with suppress(OSError):
-            if is_intact(content := path.read_bytes()):
-                cached: Floats = np.load(io.BytesIO(content))
-                return cached
-        coefficients, saved = self._tabulate(), io.BytesIO()
-        np.save(saved, coefficients)
-        # A read-only or full cache only costs the next process a second.
-        with suppress(OSError), written_atomically(path) as partial:
-            partial.write_bytes(with_checksum(saved.getbuffer(), BLANK))
-        return coefficients
-
-    def _tabulate(self) -> Floats:
-        from scipy.interpolate import make_interp_spline
-
-        halves = [round(reach / _SPACING) + _MARGIN for reach in (self.reach_a, self.reach_c)]
-        axes = [np.round(np.arange(-half, half + 1) * _SPACING, 6) for half in halves]
-        logit_a, logit_c = np.meshgrid(*axes, indexing="ij")
-        values = evaluate_in_stan(logit_a, logit_c, self.epsilon, gains=False)
-        for nodes in axes:
-            # Away from the ends the knots are the nodes, and coefficient i is centred on node i.
-            values = np.swapaxes(make_interp_spline(nodes, values, k=_DEGREE).c, 0, 1)
-        return np.ascontiguousarray(values)
+    def excerpt(self, logit_a: Floats, logit_c: Floats) -> tuple[Floats, Ints]:
+        """The coefficients that these points need, and their origin."""
+        # Folding moves logit c towards 0.
+        ends = [[logit_a.min(), min(logit_c.min(), 0)], [logit_a.max(), max(logit_c.max(), 0)]]
+        reach = np.array([self.reach_a, self.reach_c])
+        first, last = self._weights((np.clip(ends, -reach, reach) + reach).ravel(), 0)[0].reshape(
+            2, 2
+        )
+        return self._coefficients[tuple(map(slice, first, last + _DEGREE + 1))], first
 
     def fold(self, logit_a: Floats, logit_c: Floats) -> tuple[Floats, Floats]:
         """A point inside the table with the same log odds.
@@ -121,7 +98,8 @@ class Table:
             part = slice(start, start + _POINTS_AT_ONCE)
             row, along_a = self._weights(x[part] + self.reach_a, order)
             column, along_c = self._weights(y[part] + self.reach_c, order)
-            strips = (along_a @ self._patches[row, column]).reshape(len(row), order + 1, -1, 4)
+            patches = self._patches[row - self._origin[0], column - self._origin[1]]
+            strips = (along_a @ patches).reshape(len(row), order + 1, -1, 4)
             result[part] = along_c[:, None] @ strips
         return result.reshape(*shape, order + 1, order + 1, 4)
 
@@ -130,12 +108,29 @@ class Table:
         powers = np.ones((_DEGREE + 1, len(within)))
         for power in range(_DEGREE):
             np.multiply(powers[power], within, out=powers[power + 1])
-        weights = powers.T @ self._basis[:, : order + 1].reshape(_DEGREE + 1, -1)
+        weights = powers.T @ _basis_polynomials()[:, : order + 1].reshape(_DEGREE + 1, -1)
         first = cell.astype(np.intp) + _MARGIN - (_DEGREE - 1) // 2
         return first, weights.reshape(len(cell), order + 1, -1)
 
 
-@lru_cache(maxsize=8)
-def table_for(epsilon: float) -> Table:
-    """The table for this epsilon, from memory, the disk or Stan."""
-    return Table(epsilon)
+def cached_table(epsilon: float, source: object, evaluate: Callable[[Floats], Floats]) -> Table:
+    """The whole table, from the disk or else from `evaluate`, which `source` identifies."""
+    reach = _REACH + _shift(epsilon)
+    path = cache_folder() / "tables" / f"{cache_key(source, _DEGREE, _SPACING, _MARGIN, reach)}.npy"
+    with suppress(OSError):
+        if is_intact(content := path.read_bytes()):
+            return Table(epsilon, np.load(io.BytesIO(content)))
+    from scipy.interpolate import make_interp_spline
+
+    halves = [round(side / _SPACING) + _MARGIN for side in (reach, 2 * reach)]
+    axes = [np.round(np.arange(-half, half + 1) * _SPACING, 6) for half in halves]
+    values = evaluate(np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1))
+    for nodes in axes:
+        # Away from the ends the knots are the nodes, and coefficient i is centred on node i.
+        values = np.swapaxes(make_interp_spline(nodes, values, k=_DEGREE).c, 0, 1)
+    coefficients, saved = np.ascontiguousarray(values), io.BytesIO()
+    np.save(saved, coefficients)
+    # A read-only or full cache only costs the next process a few seconds.
+    with suppress(OSError), written_atomically(path) as partial:
+        partial.write_bytes(with_checksum(saved, BLANK))
+    return Table(epsilon, coefficients)

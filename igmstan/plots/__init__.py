@@ -1,4 +1,4 @@
-"""Figures. Each takes an axes (or makes one), returns it, and never shows or restyles anything."""
+"""Figures. Each draws on `ax` or on a new figure, and never shows or restyles anything."""
 
 from igmstan.plots.distributions import joint_posterior, prior_and_posterior, traces
 from igmstan.plots.intervals import differences, forest

@@ -1,22 +1,23 @@
 """Figures of a posterior's draws."""
 
+from __future__ import annotations
+
+from typing import cast
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from igmstan._support.arrays import Floats
-from igmstan._support.seeds import random_stream
-from igmstan.fits.bayes import BayesFit
+from igmstan.fits.bayes import BayesFit, outline_points
 from igmstan.fits.fit import Fit
-from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.inference.population import draw_from_prior
 from igmstan.inference.two_parameter.quadrature.joint import REGION_LEVELS
+from igmstan.models.model import TwoParameterModel
 from igmstan.options import check_choice
 from igmstan.plots.style import COLOURS, GREY, add_legend, axes_or_new, axis_label, with_draws
 
 _LINE_STYLES = ("-", "--", "-.", ":")
-_PRIOR_DRAWS = 200_000
 
 
 def _parameter(fit: PosteriorFit, name: str | None) -> str:
@@ -25,13 +26,24 @@ def _parameter(fit: PosteriorFit, name: str | None) -> str:
 
 
 def traces(fit: Fit, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """Each chain's path for one parameter of the summary; by default the first."""
+    """Each chain's path.
+
+    Args:
+        fit, parameter: a Bayesian fit, and a row of its summary; by default the first.
+
+    Returns:
+        The axes: `ax`, or new ones.
+
+    Example:
+        >>> len(igm.plots.traces(igm.fit_bayes([754, 137, 522, 215], 845), "b").lines)
+        4
+    """
     fit = with_draws(fit)
     name = _parameter(fit, parameter)
     ax = axes_or_new(ax, (6, 2.4))
-    for chain, draws in enumerate(fit.draws()[name].to_numpy().reshape(fit.logit_a.shape[:2])):
+    for chain, draws in enumerate(fit.draws()[name].to_numpy().reshape(fit.theta.shape[:2])):
         ax.plot(draws, color=COLOURS[chain % len(COLOURS)], lw=0.4, alpha=0.7)
-    ax.set(xlabel="Draw", ylabel=axis_label(name))
+    ax.set(xlabel="Draw", ylabel=axis_label(fit.model, name))
     ax.margins(x=0)
     return ax
 
@@ -39,21 +51,32 @@ def traces(fit: Fit, parameter: str | None = None, *, ax: Axes | None = None) ->
 def joint_posterior(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Draws of (a, b) or (a0, b0), their mean, and the 50, 90, 95 and 99% regions.
 
-    A pooled fit's regions are exact. A hierarchical fit's come from a kernel density.
+    Args:
+        fit: a Bayesian fit. Pooled, its regions are exact; otherwise from a kernel density.
+
+    Returns:
+        The axes: `ax`, or new ones.
+
+    Example:
+        >>> igm.plots.joint_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_ylabel()
+        'b = Pr(q)'
     """
     fit = with_draws(fit)
     draws = fit.draws().iloc[:, :2]
     points = draws.to_numpy().T
     ax = axes_or_new(ax, (4.6, 4.2))
     ax.plot(*points[:, :4000], ".", ms=1.5, color=COLOURS[5], alpha=0.5, rasterized=True)
-    outlines = fit.outlines if isinstance(fit, BayesFit) else _kernel_outlines(points)
-    for curves, style in zip(outlines, _LINE_STYLES, strict=True):
-        for curve in curves:
-            ax.plot(*curve.T, ls=style, color="k", lw=1)
+    exact = isinstance(fit, BayesFit) and isinstance(fit.model, TwoParameterModel)
+    outlines = cast(BayesFit, fit).outlines if exact else outline_points(_kernel_outlines(points))
+    for curve in np.split(outlines, np.flatnonzero(np.diff(outlines[:, :2], axis=0).any(1)) + 1):
+        ax.plot(*curve[:, 2:].T, ls=_LINE_STYLES[int(curve[0, 0])], color="k", lw=1)
     ax.plot(*points.mean(axis=1), "+", color=COLOURS[1], ms=12, mew=2)
     handles = [Line2D([], [], ls=style, color="k", lw=1) for style in _LINE_STYLES]
     add_legend(ax, handles, [f"{level:.0%}" for level in REGION_LEVELS])
-    ax.set(xlabel=axis_label(draws.columns[0]), ylabel=axis_label(draws.columns[1]))
+    ax.set(
+        xlabel=axis_label(fit.model, draws.columns[0]),
+        ylabel=axis_label(fit.model, draws.columns[1]),
+    )
     return ax
 
 
@@ -73,23 +96,24 @@ def _kernel_outlines(points: Floats) -> list[list[Floats]]:
 
 
 def prior_and_posterior(fit: Fit, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """What the data changed, for one parameter of the summary; by default the first."""
+    """What the data changed.
+
+    Args:
+        fit, parameter: a Bayesian fit, and a row of its summary; by default the first.
+
+    Returns:
+        The axes: `ax`, or new ones.
+
+    Example:
+        >>> igm.plots.prior_and_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_xlabel()
+        'a = Pr(p)'
+    """
     fit = with_draws(fit)
     name = _parameter(fit, parameter)
-    posterior, (density, edges) = fit.draws()[name].to_numpy(), _prior_histogram(fit, name)
+    posterior, (density, edges) = fit.draws()[name].to_numpy(), fit.prior_histogram(name)
     ax = axes_or_new(ax)
     after = ax.stairs(*np.histogram(posterior, 30, density=True), fill=True, color=COLOURS[5])
     (before,) = ax.plot((edges[1:] + edges[:-1]) / 2, density, "--", color=GREY)
     add_legend(ax, [before, after], ["Prior", "Posterior"])
-    ax.set(xlabel=axis_label(name), ylabel="Density")
+    ax.set(xlabel=axis_label(fit.model, name), ylabel="Density")
     return ax
-
-
-def _prior_histogram(fit: PosteriorFit, name: str) -> tuple[Floats, Floats]:
-    if isinstance(fit, BayesFit):
-        return fit.prior_histogram(name)
-    assert isinstance(fit, HierarchicalFit)
-    design, scale = fit.population.design, fit.settings["sigma_scale"]
-    population = draw_from_prior(design, scale, _PRIOR_DRAWS, random_stream(fit.seed, "prior"))
-    draws = population.named(fit.epsilon)[name]
-    return np.histogram(draws, 40, density=True)

@@ -1,5 +1,7 @@
 """Figures with a row for each interval."""
 
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,7 +9,7 @@ from matplotlib.axes import Axes
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.models.information_gain import PARAMETERS
+from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
 from igmstan.plots.style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
 
@@ -36,15 +38,25 @@ def _label_rows(ax: Axes, labels: list[str]) -> None:
 
 
 def forest(
-    fit: Fit, parameter: str = "a", *, by: str | None = None, ax: Axes | None = None
+    fit: Fit, parameter: str | None = None, *, by: str | None = None, ax: Axes | None = None
 ) -> Axes:
     """Each condition's estimate and interval, in order, over the population's.
 
-    `by` names a column whose groups are drawn apart; by default, the first factor.
+    Args:
+        fit, parameter: a hierarchical fit, and which of a (the default), b and c to draw.
+        by: a column whose groups are drawn apart; by default, the first factor.
+
+    Returns:
+        The axes: `ax`, or new ones.
+
+    Example:
+        >>> fit = igm.fit_hierarchical(igm.load_dataset("simulated_counts"), seed=1)
+        >>> len(igm.plots.forest(fit, "b", by="content").get_yticks())
+        24
     """
     if not isinstance(fit, HierarchicalFit):
         raise InputError("A forest plot needs a fit from fit_hierarchical.")
-    check_choice("parameter", parameter, PARAMETERS)
+    parameter = check_choice("parameter", parameter or fit.model.main[0], fit.model.reported)
     by = by or next(iter(fit.population.design.factor_names), None)
     table = fit.conditions().loc[(slice(None), parameter), :].droplevel("parameter")
     group, names = fit.data.levels(by) if by else (np.zeros(len(table)), ["Conditions"])
@@ -61,13 +73,25 @@ def forest(
     ]
     add_legend(ax, [band, *handles], [f"{parameter}0", *names])
     _label_rows(ax, [literal(label) for label in table.index])
-    ax.set(xlabel=axis_label(parameter), xlim=(0, 1))
+    ax.set(xlabel=axis_label(fit.model, parameter), xlim=(0, 1))
     ax.grid(axis="x", lw=0.3)
     return ax
 
 
 def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """The table from `group_differences` or `fit.contrasts()`."""
+    """Differences between groups, with their intervals.
+
+    Args:
+        table: from `group_differences` or `fit.contrasts()`, also sorted or filtered.
+
+    Returns:
+        The axes: `ax`, or new ones.
+
+    Example:
+        >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition")
+        >>> igm.plots.differences(table).get_xlabel()
+        'Difference'
+    """
     if not isinstance(table, pd.DataFrame) or table.index.names[-3:] != _DIFFERENCE_LEVELS:
         raise InputError("Give the table from group_differences or from a fit's contrasts().")
     if table.empty:
@@ -76,12 +100,11 @@ def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     row, pairs = pd.factorize(pd.Series([key[:-1] for key in table.index]))
     ax = axes_or_new(ax, (6, rows_height(3 * len(pairs) + 6)))
     ax.axvline(0, color=GREY, lw=0.8)
-    shown = [name for name in "ab" if name in parameters]
-    handles = []
-    for name, offset in zip(shown, (-0.13, 0.13) if len(shown) > 1 else (0,), strict=False):
-        own = parameters == name
-        handles.append(_draw_rows(ax, table[own], row[own] + offset, "ab".index(name)))
-    add_legend(ax, handles, [axis_label(name) for name in shown])
+    shown, handles = sorted(set(parameters)), []
+    for number, name in enumerate(shown):
+        own, offset = parameters == name, (number - (len(shown) - 1) / 2) * 0.52 / len(shown)
+        handles.append(_draw_rows(ax, table[own], row[own] + offset, number))
+    add_legend(ax, handles, [axis_label(InformationGain, name) for name in shown])
     # Two moderators may have levels of the same names.
     named = table.index.nlevels > 3 and len({pair[0] for pair in pairs}) > 1
     labels = [

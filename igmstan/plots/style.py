@@ -7,13 +7,12 @@ from matplotlib.axes import Axes
 
 from igmstan.errors import InputError
 from igmstan.fits.posterior import PosteriorFit
+from igmstan.models.model import Model
 
 # Okabe and Ito's palette for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY = "#666666"
-CARD_LABELS = ("p", "not-p", "q", "not-q")
-_MEANINGS = {"a": "a = Pr(p)", "b": "b = Pr(q)"}
 _LONGEST_LABEL = 40
 
 
@@ -37,8 +36,8 @@ def literal(label: object) -> str:
     return short.replace("$", r"\$")
 
 
-def axis_label(parameter: str) -> str:
-    return _MEANINGS.get(parameter, literal(parameter))
+def axis_label(model: Model | type[Model], parameter: str) -> str:
+    return model.meanings.get(parameter, literal(parameter))
 
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object]) -> None:

@@ -70,6 +70,6 @@ def report_figures(fit: Fit) -> list[Image]:
         images.append(_image("Differences.", [partial(plots.differences, contrasts)], height))
     if hierarchical:
         caption = "Each condition's estimate and interval. The band is the population's interval."
-        forests = [partial(plots.forest, fit, name) for name in "ab"]
+        forests = [partial(plots.forest, fit, name) for name in fit.model.main]
         images.append(_image(caption, forests, rows_height(len(fit.data))))
     return images

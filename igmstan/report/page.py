@@ -1,5 +1,7 @@
 """`write_report`."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 
@@ -13,22 +15,32 @@ from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.options import check_ending
 from igmstan.report.figures import report_figures
-from igmstan.report.methods import methods_paragraph
+
+_MOST_ROWS = 10_000
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write one HTML page with estimates, diagnostics, checks, figures, methods and provenance."""
+    """Write one HTML page with estimates, diagnostics, checks, figures, methods and provenance.
+
+    Args:
+        fit, path: any fit, and a name that ends in .html.
+
+    Returns:
+        Nothing. The page needs no other file.
+
+    Example:
+        >>> igm.write_report(igm.fit_mle([754, 137, 522, 215], 845), "report.html")
+    """
     check_report_path(path)
     checks = check_fit(fit)
-    check_tables = {"Cards": format_table(checks.cards)}
+    check_tables = {f"{fit.data.cell_kind.title()}s": format_table(checks.cards)}
     if len(fit.data) > 1:
         check_tables["The worst-fitting conditions"] = format_table(checks.conditions.head(10))
     if checks.independence:
         check_tables["Pairs of cards"] = format_table(checks.independence.pairs)
-    data = fit.data.to_frame()
-    details = {
-        "The data": data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)
-    }
+    data = fit.data.to_frame().head(_MOST_ROWS)
+    title = "The data" + f" (the first {_MOST_ROWS:,} conditions)" * (len(fit.data) > _MOST_ROWS)
+    details = {title: data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)}
     if isinstance(fit, HierarchicalFit):
         details["Each condition's estimates"] = format_table(fit.conditions())
 
@@ -41,7 +53,6 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
         findings=checks.findings(),
         check_tables=check_tables,
         figures=report_figures(fit),
-        methods=methods_paragraph(fit),
         details=details,
     )
     write_file(path, page.encode())

@@ -3,16 +3,16 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Bools, Floats, Ints
-from igmstan._support.text import clean_text, count_of
+from igmstan._support.arrays import Bools, Counts, Floats, Ints
+from igmstan._support.text import clean_text, count_of, numbered
 from igmstan.errors import InputError, RowError
 from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
 from igmstan.selections.participants import Participants
@@ -55,6 +55,7 @@ class Selections:
     layout: str = "counts"
     notes: tuple[str, ...] = ()
     participants: Participants | None = None
+    cell_kind: ClassVar[str] = "card"
 
     def __post_init__(self) -> None:
         counts, n = checked_counts(self.counts, self.n)
@@ -77,7 +78,7 @@ class Selections:
         kept = np.atleast_1d(np.arange(len(self))[rows])
         if not kept.size:
             raise InputError("That choice of rows leaves no condition.")
-        return Selections(
+        return type(self)(
             self.counts[kept],
             self.n[kept],
             tuple(self.labels[row] for row in kept),
@@ -89,6 +90,11 @@ class Selections:
         )
 
     @property
+    def cells(self) -> tuple[str, ...]:
+        """The names of the columns of `counts`."""
+        return CARDS
+
+    @property
     def trials(self) -> int:
         """How many answers there are."""
         return int(self.n.sum())
@@ -97,6 +103,12 @@ class Selections:
     def people(self) -> int:
         """How many people gave them."""
         return len(self.participants.names) if self.participants else self.trials
+
+    @property
+    def people_in_each(self) -> Ints:
+        """How many answered in each condition."""
+        who = self.participants
+        return np.bincount(who.totals().condition) if who and who.repeated else self.n
 
     @property
     def repeated(self) -> bool:
@@ -135,16 +147,21 @@ class Selections:
         people = [self.participants.canonical()] if self.participants and self.repeated else []
         return _digest(np.column_stack([self.n, self.counts]), *patterns, *people)
 
-    def pooled(self) -> "Selections":
-        """All conditions added up into one."""
-        if len(self) == 1:
+    def pooled(self, starts: ArrayLike = (0,)) -> "Selections":
+        """All conditions added up into one, or into one for each run that begins at `starts`."""
+        if len(first := np.asarray(starts)) == len(self):
             return self
-        totals = self.counts.sum(axis=0), self.n.sum()
-        return replace(
-            make_selections(*totals, ["all"], name_row=lambda _: "All conditions together"),
-            patterns=None if self.patterns is None else self.patterns.sum(axis=0, keepdims=True),
-            layout=self.layout,
-            participants=self.participants and self.participants.merged(np.zeros_like(self.n)),
+        counts, n = (np.add.reduceat(values, first) for values in (self.counts, self.n))
+        _check_sizes(n, lambda _: "All conditions together")
+        run = np.searchsorted(first, np.arange(len(self)), side="right") - 1
+        return type(self)(
+            counts,
+            n,
+            ("all",) * len(n),
+            pd.DataFrame(index=range(len(n))),
+            None if self.patterns is None else np.add.reduceat(self.patterns, first),
+            self.layout,
+            participants=self.participants and self.participants.merged(run),
         )
 
     @property
@@ -187,10 +204,10 @@ class Selections:
 
         When people answered several times, `people` stands beside n, which counts their trials.
         """
-        numbers = pd.DataFrame(np.column_stack([self.n, self.counts]), columns=["n", *CARDS])
-        if self.participants and self.repeated:
+        numbers = pd.DataFrame(np.column_stack([self.n, self.counts]), columns=["n", *self.cells])
+        if self.repeated:
             name = "people" if "people" not in self.columns else "people who answered"
-            numbers.insert(0, name, np.bincount(self.participants.totals().condition))
+            numbers.insert(0, name, self.people_in_each)
         labels = pd.DataFrame({self._label_name: self.labels})
         return pd.concat([labels, self.columns, numbers], axis=1)
 
@@ -202,6 +219,19 @@ class Selections:
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, max_rows=10)
         return "\n".join([f"Selections from {self.layout}: {self.describe()}", table, *self.notes])
+
+
+class CellCounts(Selections):
+    """Counts of a multinomial's numbered cells, in place of the four cards."""
+
+    cell_kind = "cell"
+
+    def __post_init__(self) -> None:
+        self.counts.setflags(write=False)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return numbered(self.counts.shape[1])
 
 
 def _digest(*arrays: Ints) -> str:
@@ -221,7 +251,7 @@ def make_selections(
     return Selections(
         cards,
         people,
-        tuple(map(str, range(1, len(cards) + 1)) if labels is None else labels),
+        numbered(len(cards)) if labels is None else tuple(labels),
         pd.DataFrame(index=range(len(cards))) if columns is None else columns,
     )
 
@@ -306,7 +336,7 @@ def check_whole_counts(
     refuse(fractional, "{value}, not a whole number. Give counts of people, not percentages.")
 
 
-def _check_sizes(n: Floats, name_row: Callable[[int], str]) -> None:
+def _check_sizes(n: Counts, name_row: Callable[[int], str]) -> None:
     if (n == 0).any():
         raise RowError(
             f"{name_row(int(n.argmin()))}: n is 0. A condition needs at least one participant: "

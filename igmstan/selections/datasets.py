@@ -30,10 +30,19 @@ _RAGNI_CREDIT = (
 
 
 def load_dataset(name: str) -> Selections:
-    """Load a data set. Its `notes` give its source.
+    """Load a data set that comes with igmstan.
 
-    "oaksford_chater_1994" has the paper's totals. "ragni2018" has 99 conditions, and is downloaded
-    on first use. "simulated_counts", "simulated_trials" and "simulated_patterns" are examples.
+    Args:
+        name: "oaksford_chater_1994" has the paper's totals. "ragni2018" has 99 conditions, and is
+            downloaded on first use. "simulated_counts", "simulated_trials" and
+            "simulated_patterns" are examples.
+
+    Returns:
+        The data, whose `notes` give their source.
+
+    Example:
+        >>> igm.load_dataset("oaksford_chater_1994").describe()
+        '1 condition, 845 participants'
     """
     if check_choice("name", name, [*_SHIPPED, "ragni2018"]) in _SHIPPED:
         return replace(read_selections(DATA_FOLDER / f"{name}.csv"), notes=(_SHIPPED[name],))

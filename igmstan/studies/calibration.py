@@ -1,5 +1,7 @@
 """Simulation-based calibration: a right sampler ranks the truth uniformly among its draws."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,18 +14,16 @@ from igmstan._support.text import format_p
 from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
-from igmstan.estimators.hierarchical import check_sigma_scale
+from igmstan.estimators.choice import make_estimator
 from igmstan.inference.moderators import Design
-from igmstan.inference.population import draw_from_prior
-from igmstan.inference.two_parameter.exact import prior_alone
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.models.information_gain import natural_scale
+from igmstan.inference.population import PopulationPrior
+from igmstan.inference.two_parameter.exact import draw_from_prior
+from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
     check_choice,
-    check_epsilon,
     check_whole,
     refuse_unused,
 )
@@ -76,7 +76,7 @@ class Calibration:
         sampled = len(self.ranks) - self.replaced
         return sampled >= _LEAST_SAMPLED * sum(self.outcomes.values()) and self.p_value >= _ALPHA
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Each parameter's departure from uniform ranks, with a 95% band for the whole curve."""
         from igmstan.plots.studies import calibration
 
@@ -107,15 +107,25 @@ def calibration_study(
 ) -> Calibration:
     """Draw parameters from the prior, simulate, fit by NUTS, and rank the truth.
 
-    `estimator` is "bayes" (one condition) or "hierarchical" (by default 8). To see the check fail,
-    simulate from another prior than the one fitted, with `true_prior` or `true_sigma_scale`.
-    `options` go to `run_batch`.
+    Args:
+        estimator: "bayes" (one condition) or "hierarchical".
+        simulations, conditions, n: data sets, conditions in each (8), and participants in those.
+        true_prior, true_sigma_scale: simulate from another prior, to see the check fail.
+        epsilon, seed, folder, options: as in `recovery_study`.
+
+    Returns:
+        The ranks, their test of uniformity, and whether it `passed`.
+
+    Example:
+        >>> igm.calibration_study("bayes", simulations=50, workers=1, seed=1).passed
+        True
     """
     check_choice("estimator", estimator, ("bayes", "hierarchical"))
     simulations = check_whole("simulations", simulations, 50, 100_000)
-    epsilon, people = check_epsilon(epsilon), np.array(check_whole("n", n, 1, MAX_N))
+    model, people = information_gain_model(epsilon), np.array(check_whole("n", n, 1, MAX_N))
     prior = resolve_prior(true_prior or options.get("prior", "uniform"))
-    scale = check_sigma_scale(true_sigma_scale or options.get("sigma_scale", 1))
+    scale = true_sigma_scale or options.get("sigma_scale", 1)
+    scale = make_estimator("hierarchical", {"sigma_scale": scale}, model).structure["sigma_scale"]
     if estimator == "hierarchical":
         conditions = check_whole("conditions", 8 if conditions is None else conditions, 2, 10_000)
     else:
@@ -128,19 +138,18 @@ def calibration_study(
 
     with study_folder(folder, seed, options) as (root, seed):
         random = random_stream(seed, "calibration")
-        x, y = draw_logits(prior_alone(epsilon, prior).integral, simulations, random).T[..., None]
-        truth = natural_scale(x[:, 0], y[:, 0], epsilon)
+        theta = draw_from_prior(model, prior, simulations, random)[:, None]
+        truth = model.report(theta[:, 0])
         if estimator == "hierarchical":
-            population = draw_from_prior(Design(), scale, simulations, random)
-            population = replace(population, coefficients_a=x, coefficients_c=y)
-            truth = population.main(epsilon)
-            x, y = (
-                random.normal(centre, sigma[:, None], (simulations, conditions))
-                for centre, sigma in ((x, population.sigma_a), (y, population.sigma_c))
+            population = PopulationPrior(model, Design(), scale).draw(simulations, random)
+            population = replace(population, coefficients=theta.swapaxes(1, 2))
+            truth, theta = (
+                population.main(),
+                population.draw_conditions(np.empty((conditions, 0)), random),
             )
         else:
             options = {"method": "nuts", **options}
-        data = simulated_datasets(x, y, people, epsilon, random)
+        data = simulated_datasets(model, theta, people, random)
         known = {f"true_{name}": values.repeat(conditions) for name, values in truth.items()}
         data = replace(data, columns=data.columns.assign(**known))
         results = fit_all(data, root, estimator, seed, epsilon=epsilon, ranks=True, **options)

@@ -1,5 +1,7 @@
 """Design analysis: how many participants do I need?"""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +11,8 @@ from numpy.typing import ArrayLike
 
 from igmstan._support.seeds import random_stream
 from igmstan.errors import InputError
-from igmstan.models.families import log_coefficients
-from igmstan.models.information_gain import logits_of
-from igmstan.options import DEFAULT_EPSILON, check_epsilon, check_number, check_whole
+from igmstan.models.information_gain import information_gain_model
+from igmstan.options import DEFAULT_EPSILON, check_number, check_whole
 from igmstan.selections.data import make_selections
 from igmstan.studies.simulated import (
     FolderPath,
@@ -51,7 +52,7 @@ class DesignAnalysis:
         from_here_on = enough[::-1].cummin()[::-1]
         return int(self.table.index[from_here_on][0]) if from_here_on.any() else None
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """The two chances and the interval widths against n, ± 2 Monte Carlo errors."""
         from igmstan.plots.studies import design
 
@@ -82,13 +83,24 @@ def design_study(
 ) -> DesignAnalysis:
     """Simulate groups at the given a and b for each n, and test `both_differ` against `same`.
 
-    A Bayes factor of `threshold` or more either way counts. With a `design_effect` the counts vary
-    that much more, as real ones do, and are fitted with it. `options` go to `run_batch`.
+    Args:
+        a, b: each group's true Pr(p) and Pr(q).
+        n, replicates: the sizes of a group to try, and the studies to simulate at each.
+        threshold: a Bayes factor this large either way is decisive or misleading.
+        design_effect: the counts vary that much more, as real ones do, and are fitted with it.
+        epsilon, seed, folder, options: as in `recovery_study`.
+
+    Returns:
+        The chance of a decisive result and the intervals' widths, at each n.
+
+    Example:
+        >>> igm.design_study([0.2, 0.4], [0.3, 0.6], [10, 40], replicates=50, seed=1).required_n()
+        40
     """
-    epsilon, sizes = check_epsilon(epsilon), np.unique(sample_sizes(n))
+    model, sizes = information_gain_model(epsilon), np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
-    x, y = (np.ravel(logits) for logits in logits_of(a, b, epsilon))
-    groups = len(x)
+    theta = model.logits_of(a, b).reshape(-1, 2)
+    groups = len(theta)
     if groups < 2:
         raise InputError("Give an a and a b for each of two or more groups.")
     replicates = check_whole("replicates", replicates, 10, 2_000_000 // ((groups + 1) * len(sizes)))
@@ -96,7 +108,7 @@ def design_study(
 
     with study_folder(folder, seed, options) as (root, seed):
         random = random_stream(seed, "design")
-        each = simulated_datasets(x, y, people[:, None], epsilon, random, design_effect)
+        each = simulated_datasets(model, theta, people[:, None], random, design_effect)
         # Each study's groups by themselves, and then added up as `same` has them.
         by_group = each.counts.reshape(-1, groups, 4)
         counts = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1)
@@ -111,16 +123,16 @@ def design_study(
     def by_study(values: ArrayLike) -> np.ndarray:
         return np.asarray(values).reshape(len(sizes), replicates, groups + 1)
 
-    coefficients = log_coefficients(*data.effective(design_effect or 1))
+    coefficients = model.family.log_coefficients(*data.effective(design_effect or 1))
     kernel = by_study(results["log_marginal_likelihood"] - coefficients)
-    differ = bool(np.ptp(x) or np.ptp(y))
+    differ = bool(np.ptp(theta, axis=0).any())
     for_truth = (kernel[..., :-1].sum(axis=2) - kernel[..., -1]) * (1 if differ else -1)
     rows = []
     for size, log_factors in enumerate(for_truth):
         good = np.isfinite(log_factors)
         row = share_with_error("decisive", log_factors[good] >= np.log(threshold))
         row |= share_with_error("misleading", log_factors[good] < -np.log(threshold))
-        for name in "ab":
+        for name in model.main:
             widths = by_study(results[f"{name}_upper"] - results[f"{name}_lower"])[size, good, :-1]
             mean = pd.Series(widths.mean(axis=1))
             row |= {

@@ -1,23 +1,23 @@
 """Parameter recovery: how close do the estimates come to a known truth?"""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from igmstan._support.seeds import random_stream
 from igmstan._support.text import column_names
 from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
-from igmstan.models.information_gain import b_from, logits_of
+from igmstan.models.information_gain import information_gain_model
 from igmstan.options import (
     DEFAULT_EPSILON,
     check_choice,
-    check_epsilon,
     check_number,
     check_whole,
     refuse_unused,
@@ -56,7 +56,7 @@ class Recovery:
         index = pd.MultiIndex.from_tuples([key for key, _ in groups], names=keys)
         return pd.DataFrame([_performance(fits) for _, fits in groups], index)
 
-    def plot(self, parameter: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Two estimators against each other, as in the paper, or one against the truth."""
         from igmstan.plots.studies import recovery
 
@@ -119,11 +119,24 @@ def recovery_study(
 ) -> Recovery:
     """Simulate and fit `replicates` data sets at each (a, b) pair and each n.
 
-    The defaults are the study of Stringer et al.: 25 pairs, 5 sizes, "mle" and "bayes". With
-    several `conditions` of n people, (a, b) is the population's centre, the sigmas are its spreads,
-    and the estimator is "hierarchical". `options` go to `run_batch`.
+    Args:
+        a, b, n, replicates: by default the study of Stringer et al., with 25 pairs and 5 sizes.
+        estimators: by default "mle" and "bayes", or "hierarchical" with several conditions.
+        conditions, sigma_a, sigma_c: conditions of n people in each data set, and their spreads
+            around (a, b).
+        epsilon, seed: as in `fit_bayes`.
+        folder: keeps the fits, so that the study can resume or go to a cluster.
+        options: for `run_batch`.
+
+    Returns:
+        Every fit beside its truth. Its `summary()` has the bias, RMSE and coverage.
+
+    Example:
+        >>> study = igm.recovery_study(0.26, 0.31, 80, replicates=200, estimators="mle", seed=1)
+        >>> study.summary()["bias"].abs().lt(0.01).tolist()
+        [True, True]
     """
-    epsilon, sizes = check_epsilon(epsilon), sample_sizes(n)
+    model, sizes = information_gain_model(epsilon), sample_sizes(n)
     replicates = check_whole("replicates", replicates, 2, 1_000_000)
     conditions = check_whole("conditions", conditions, 1, 10_000)
     sigmas = [
@@ -132,8 +145,7 @@ def recovery_study(
     if (a is None) != (b is None):
         raise InputError("Give both a and b, or neither for the paper's 25 pairs.")
     if a is None or b is None:
-        a, c = np.meshgrid(_PAPER_VALUES, _PAPER_VALUES, indexing="ij")
-        b = b_from(np.asarray(a), c, epsilon)
+        a, b, _ = model.derive(np.dstack(np.meshgrid(*[_PAPER_VALUES] * 2, indexing="ij"))).values()
     default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
     names = default if estimators is None else column_names(estimators)
     if conditions == 1:
@@ -141,41 +153,37 @@ def recovery_study(
         if "hierarchical" in names:
             raise InputError("The hierarchical estimator needs `conditions` of 2 or more.")
     options_by_estimator = _shared_out(options, names)
-    x, y = (np.ravel(logits) for logits in logits_of(a, b, epsilon))
+    centres = model.logits_of(a, b).reshape(-1, 2)
     check_whole(
         "The number of conditions to simulate",
-        len(sizes) * len(x) * replicates * conditions,
+        len(sizes) * len(centres) * replicates * conditions,
         1,
         2_000_000,
     )
 
-    size, pair, _ = np.indices((len(sizes), len(x), replicates)).reshape(3, -1)
-    true_a = expit(x[pair])
-    design = pd.DataFrame({"n": sizes[size], "true_a": true_a.round(12)})
-    design["true_b"] = b_from(true_a, expit(y[pair]), epsilon).round(12)
+    size, pair, _ = np.indices((len(sizes), len(centres), replicates)).reshape(3, -1)
+    true = {name: model.report(centres[pair])[name].round(12) for name in model.main}
+    design = pd.DataFrame({"n": sizes[size], **{f"true_{name}": v for name, v in true.items()}})
+    spreads = {f"sigma_{k}": sigma for k, sigma in zip(model.parameters, sigmas, strict=True)}
     tables = []
     with (
         study_folder(folder, seed, options) as (root, seed),
         with_shared_workers(options, len(design)) as workers,
     ):
         random = random_stream(seed, "recovery")
-        logit_a, logit_c = (
+        theta = np.dstack([
             random.normal(centre[pair, None], sigma, (len(pair), conditions))
-            for centre, sigma in zip((x, y), sigmas, strict=True)
-        )
+            for centre, sigma in zip(centres.T, sigmas, strict=True)
+        ])  # fmt: skip
         data = simulated_datasets(
-            logit_a, logit_c, sizes[size, None], epsilon, random, options.get("design_effect")
+            model, theta, sizes[size, None], random, options.get("design_effect")
         )
         for estimator in names:
             own = options_by_estimator[estimator] | workers
             results = fit_all(data, root, estimator, seed, epsilon=epsilon, **own)
-            truths = {"a": design["true_a"], "b": design["true_b"]}
+            truths: Mapping[str, Any] = true
             if estimator == "hierarchical":
-                truths = {f"{name}0": truth for name, truth in truths.items()}
-                truths |= {
-                    "sigma_a": 0 * design["true_a"] + sigmas[0],
-                    "sigma_c": 0 * design["true_a"] + sigmas[1],
-                }
+                truths = {**{f"{name}0": truth for name, truth in true.items()}, **spreads}
             for name, truth in truths.items():
                 columns = {name: "estimate", f"{name}_lower": "lower", f"{name}_upper": "upper"}
                 found = results.reindex(columns=["dataset", "status", *columns]).rename(

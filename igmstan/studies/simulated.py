@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.cpus import available_cpus
@@ -21,8 +20,8 @@ from igmstan.batch.folder import open_folder
 from igmstan.batch.results import collect_batch
 from igmstan.batch.run import run_batch
 from igmstan.errors import InputError
-from igmstan.models.families import draw_counts
-from igmstan.models.spline import table_for
+from igmstan.inference.predictions import simulate_conditions
+from igmstan.models.model import Model
 from igmstan.options import check_design_effect, refuse_unused
 from igmstan.selections.data import Selections, make_selections
 
@@ -67,20 +66,18 @@ def with_shared_workers(options: Mapping[str, Any], datasets: int) -> Iterator[d
 
 
 def simulated_datasets(
-    logit_a: Floats,
-    logit_c: Floats,
+    model: Model,
+    theta: Floats,
     n: Ints,
-    epsilon: float,
     random: np.random.Generator,
     design_effect: float | None = None,
 ) -> Selections:
-    """The arguments broadcast to data sets × conditions. A design effect widens their variance."""
-    x, y, people = np.broadcast_arrays(logit_a, logit_c, n)
-    empty = make_selections(np.zeros((people.size, 4)), people.ravel())
-    probabilities = expit(table_for(epsilon).log_odds(x.ravel(), y.ravel()))
-    dataset = np.arange(1, len(people) + 1).repeat(people.shape[1])
-    counts = draw_counts(empty.n, probabilities, check_design_effect(design_effect) or 1, random)
-    return replace(empty, counts=counts, columns=pd.DataFrame({"dataset": dataset}))
+    """`n` broadcasts to data sets × conditions, and `theta` too before its last axis."""
+    shape = np.broadcast_shapes(theta.shape[:-1], n.shape)
+    rows = np.broadcast_to(theta, (*shape, theta.shape[-1])).reshape(-1, theta.shape[-1])
+    people, effect = np.broadcast_to(n, shape).ravel(), check_design_effect(design_effect) or 1
+    dataset = pd.DataFrame({"dataset": np.arange(1, shape[0] + 1).repeat(shape[1])})
+    return replace(simulate_conditions(model, rows, people, effect, random), columns=dataset)
 
 
 def fit_all(

@@ -12,7 +12,7 @@ from helpers import CARDS, IGMSTAN, STORED, commands_in, environment, long_table
 
 import igmstan as igm
 from igmstan.backend.cache import cache_folder
-from igmstan.batch import worker
+from igmstan.estimators.hierarchical import Hierarchical
 
 HIERARCHICAL = {"estimator": "hierarchical", "seed": 1}
 FLAGS = ["--estimator", "hierarchical", "--seed", "1"]
@@ -190,7 +190,7 @@ def test_failures_time_limits_and_retries(source, undisturbed, tmp_path, monkeyp
     )
     assert state.outcomes == {"timeout": 4}
     with monkeypatch.context() as patch:
-        patch.setattr(worker, "estimator_named", lambda _: failing)
+        patch.setattr(Hierarchical, "fit", failing)
         state = igm.run_batch(source, tmp_path, workers=1, **HIERARCHICAL)
     assert state.outcomes == {"timeout": 4, "failed": 4}
     igm.run_batch(source, tmp_path, workers=1, retry=True, **HIERARCHICAL)

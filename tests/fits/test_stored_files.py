@@ -9,7 +9,7 @@ from helpers import STORED, long_table
 
 import igmstan as igm
 from igmstan.backend.cache import cache_folder
-from igmstan.models.spline import Table
+from igmstan.models.information_gain import InformationGain
 
 
 def damaged(content, tries):
@@ -70,11 +70,11 @@ def test_a_damaged_table_in_the_cache_is_made_again(programs, tmp_path, monkeypa
     (tmp_path / "programs").symlink_to(cache_folder() / "programs")
     monkeypatch.setenv("IGMSTAN_CACHE", str(tmp_path))
     monkeypatch.setenv("CMDSTAN", str(programs["evaluate"].toolchain.cmdstan))
-    Table(0.1)
+    _ = InformationGain(0.1).table
     (path,) = (tmp_path / "tables").iterdir()
     whole = path.read_bytes()
     path.write_bytes(damaged(whole, 3)[1])
-    Table(0.1)
+    _ = InformationGain(0.1).table
     assert path.read_bytes() == whole
 
 

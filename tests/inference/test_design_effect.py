@@ -10,7 +10,6 @@ import twin
 from helpers import BITS, CARDS, IGMSTAN, PATTERNS, run, simulate_trials, with_rates
 
 import igmstan as igm
-from igmstan.report.methods import methods_paragraph
 
 PAPER = np.array([754, 137, 522, 215])
 
@@ -97,7 +96,7 @@ def test_a_design_effect_of_1_is_the_fit_of_the_counts(table):
 def test_people_and_trials_are_counted_apart(table, tmp_path):
     fit = igm.fit_bayes(table, method="exact", seed=1)
     assert "60 participants, 480 trials" in repr(fit) and "and trials go together" in repr(fit)
-    methods = methods_paragraph(fit)
+    methods = fit.methods()
     assert "60 participants, who gave 480 trials" in methods
     assert f"design effect of {fit.design_effect:.3g}" in methods
     mle = igm.fit_mle(table, seed=1)

@@ -7,6 +7,7 @@ from scipy.special import expit, logit
 
 import igmstan as igm
 from igmstan.inference.two_parameter.exact import jeffreys_log_normaliser
+from igmstan.models.information_gain import information_gain_model
 
 POOLED, HARD = cases("pooled_fits"), cases("hard_cases")
 
@@ -124,7 +125,9 @@ def test_a_prior_that_piles_up_at_a_equal_to_1(shapes, counts, n):
 
 
 def test_jeffreys_normaliser():
-    assert np.exp(jeffreys_log_normaliser(0.1)) == pytest.approx(9.40290, abs=1e-4)
+    assert np.exp(jeffreys_log_normaliser(information_gain_model())) == pytest.approx(
+        9.40290, abs=1e-4
+    )
 
 
 def test_draws_are_independent_and_follow_the_posterior():

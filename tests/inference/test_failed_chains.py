@@ -9,10 +9,9 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp, softmax
 
 import igmstan as igm
-from igmstan.backend.sampling import Sampling, sample
+from igmstan.backend.sampling import sample
 from igmstan.inference import nuts
 from igmstan.inference.nuts import Attempt, Request
-from igmstan.report.methods import methods_paragraph
 
 DEFAULTS = Request(4, None, None, 1, None)
 
@@ -65,7 +64,7 @@ def test_chains_that_miss_a_mode_give_way_to_the_right_posterior(two_modes, tmp_
     assert (found > 0).mean() == pytest.approx(mass[grid.logits > 0].sum(), abs=0.02)
     assert np.median(found) == pytest.approx(grid.logits[(mass.cumsum() > 0.5).argmax()], abs=0.05)
 
-    assert "importance sampling" in methods_paragraph(fit)
+    assert "importance sampling" in fit.methods()
     fit.save(tmp_path / "fit.nc")
     igm.write_report(igm.load_fit(tmp_path / "fit.nc"), tmp_path / "report.html")
     assert igm.fit_hierarchical(two_modes[::-1], seed=1).summary().equals(fit.summary())
@@ -125,12 +124,10 @@ def test_e_bfmi_is_arvizs(fits):
     assert fit.diagnostics.attempts[-1].e_bfmi == pytest.approx(expected, rel=0.01)
 
 
-def test_a_short_warm_up_adapts_the_metric(programs, paper):
+def test_a_short_warm_up_adapts_the_metric(paper):
     """The posterior's SDs are near 0.05, so steps under a unit metric stay about that short."""
-    draws = sample(
-        programs["pooled"], igm.stan_data(paper), Sampling(6, 100, 10, 1, 0.8, "dense"), 1
-    )
-    assert np.median(draws["stepsize__"]) > 0.3
+    fit = igm.fit_bayes(paper, chains=6, warmup=100, seed=1)
+    assert fit.diagnostics.reruns == 0 and np.median(fit.sampler_statistics["step_size"]) > 0.3
 
 
 def test_a_rerun_keeps_a_long_warm_up_and_stays_within_memory():

@@ -5,7 +5,7 @@ from helpers import CARDS, reference
 from scipy import stats
 
 import igmstan as igm
-from igmstan.models.spline import table_for
+from igmstan.models.information_gain import information_gain_model
 
 
 @pytest.mark.parametrize("epsilon", [0.1, 0.01, 0.3])
@@ -23,7 +23,9 @@ def test_the_table_is_accurate_out_to_the_corners(epsilon):
     x, y = random.normal(0, np.repeat([3, 15, 50], 30), (2, 90)).clip(-120, 120)
     y[::2] = (x[::2] + random.normal(0, 3, 45)) * random.choice([-1, 1], 45)
     expected = np.array([twin.precise_log_odds(*p, epsilon) for p in zip(x, y, strict=True)], float)
-    assert table_for(epsilon).log_odds(x, y) == pytest.approx(expected, abs=2e-10)
+    assert information_gain_model(epsilon).table.log_odds(x, y) == pytest.approx(
+        expected, abs=2e-10
+    )
 
 
 def test_broadcasting_and_edges():

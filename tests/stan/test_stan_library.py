@@ -15,7 +15,8 @@ from scipy.special import logit
 
 import igmstan as igm
 from igmstan.backend.build import build
-from igmstan.backend.programs import PROGRAMS, load_program
+from igmstan.backend.programs import load_program
+from igmstan.models.information_gain import default_programs, information_gain_model
 
 ONCE = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=fixed_param"
 GAINS = [f"gain_{card}" for card in CARDS]
@@ -24,6 +25,12 @@ GAINS = [f"gain_{card}" for card in CARDS]
 @pytest.fixture(scope="module")
 def probe():
     return build(load_program(Path(__file__).with_name("probe.stan")))[0]
+
+
+@pytest.fixture(scope="module")
+def exported(programs):
+    """The two programs that modellers get."""
+    return {**programs, "pooled": build(load_program(igm.stan_include_path() / "pooled.stan"))[0]}
 
 
 def probe_data(a, b, epsilon=0.1, n=25, counts=(22, 4, 15, 6)):
@@ -97,9 +104,9 @@ def test_an_impossible_pair_is_rejected(probe, tmp_path, a, b):
 
 
 @pytest.mark.parametrize("name", ["pooled", "hierarchical"])
-def test_programs_run_under_plain_cmdstan(programs, example, tmp_path, name):
+def test_programs_run_under_plain_cmdstan(exported, example, tmp_path, name):
     data = igm.stan_data(example[:5])
-    out = run_cmdstan(programs[name], tmp_path, data, "sample num_warmup=300 num_samples=400")
+    out = run_cmdstan(exported[name], tmp_path, data, "sample num_warmup=300 num_samples=400")
     a, c = (np.broadcast_to(variable(out, key), (400, 5)) for key in "ac")
     expected = twin.log_likelihood(example.counts[:5], example.n[:5, None], a, c)
     assert variable(out, "log_lik") == pytest.approx(expected, abs=1e-5)
@@ -108,12 +115,12 @@ def test_programs_run_under_plain_cmdstan(programs, example, tmp_path, name):
 
     data["counts"][2][0] = 999
     with pytest.raises(RuntimeError, match="counts in row 3"):
-        run_cmdstan(programs[name], tmp_path, data, "sample")
+        run_cmdstan(exported[name], tmp_path, data, "sample")
 
 
-def test_the_mle_agrees_with_stans_own_optimiser(programs, paper, fits, tmp_path):
+def test_the_mle_agrees_with_stans_own_optimiser(exported, paper, fits, tmp_path):
     flat = {"shape_a": [1e-12, 1e-12], "shape_c": [1e-12, 1e-12]}
-    out = run_cmdstan(programs["pooled"], tmp_path, igm.stan_data(paper) | flat, "init=0 optimize")
+    out = run_cmdstan(exported["pooled"], tmp_path, igm.stan_data(paper) | flat, "init=0 optimize")
     ours = fits["mle"].summary()["estimate"].to_numpy()
     assert ours == pytest.approx(out[["a", "b", "c"]].to_numpy()[0], abs=1e-4)
     assert fits["mle"].log_likelihood == pytest.approx(out["log_lik.1"][0], abs=1e-4)
@@ -136,12 +143,15 @@ def test_every_function_is_in_the_manual():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("program", [p for p in PROGRAMS if p.stanc_flags], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "program", [p for p in default_programs() if p.stanc_flags], ids=lambda p: p.name
+)
 def test_stancs_optimiser_changes_no_density_or_gradient(program, example, tmp_path):
     builds = [*build(program), *build(replace(program, stanc_flags=()))]
     random, plain = np.random.default_rng(1), igm.stan_data(example, design_effect=1.7)
+    pooled = plain | information_gain_model().stan_data | {"shapes": [[2, 8], [1.5, 3]]}
     cases = {
-        "pooled": [(plain, 2), (igm.stan_data(example, prior="jeffreys"), 2)],
+        "pooled": [(pooled, 2), (pooled | {"jeffreys": 1}, 2)],
         "hierarchical": [(plain, 52), (igm.stan_data(example, moderators="content"), 54)],
     }
     for data, size in cases[program.name]:

@@ -18,7 +18,6 @@ from helpers import IGMSTAN, ROOT, environment, run, wait_for
 import igmstan as igm
 from igmstan._support.cpus import available_cpus
 from igmstan.backend import build as building
-from igmstan.backend.programs import POOLED
 
 PAPER = ROOT / "data" / "oaksford_chater_1994.csv"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and permissions")
@@ -48,6 +47,7 @@ def test_an_old_cmdstan_is_passed_over_with_the_reason(bare, tmp_path):
 
 def test_a_fit_is_quiet_and_leaves_the_caller_alone(paper, capfd, caplog, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("STAN_NUM_THREADS", "7")
     before = dict(os.environ), signal.getsignal(signal.SIGTERM), logging.root.level
     with caplog.at_level(logging.INFO):
         igm.fit_bayes(paper, seed=1)
@@ -97,7 +97,7 @@ def test_chains_end_with_their_parent(tmp_path, name, thread):
         # A shell's background job starts with SIGINT ignored.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    wait_for(lambda: list(tmp_path.glob("igmstan-*/chain1.csv")))
+    wait_for(lambda: list(tmp_path.glob("igmstan-*/chain1/*.csv")))
     chains = parent.children()
     # The system may hand a signal to any thread. Linux prefers the one whose number it is sent to.
     target = parent.threads()[thread].id if sys.platform == "linux" else parent.pid
@@ -112,7 +112,7 @@ def test_chains_end_with_their_parent(tmp_path, name, thread):
     ("script", "mode", "message"),
     [
         ("echo 'libtbb.so.12: cannot open shared object file'; exit 127", 0o755, "TBB library"),
-        ("echo lp__ > chain1.csv", 0o755, "cut short, as it is on a full disk"),
+        ("echo lp__", 0o755, "cut short, as it is on a full disk"),
         ("echo 'No space left on device'; exit 1", 0o755, "disk is full"),
         ("", 0o644, "noexec"),
     ],
@@ -128,9 +128,9 @@ def test_obscure_failures_name_their_cause(
         igm.fit_bayes(paper, chains=1, seed=1)
 
 
-def test_native_flags_do_not_reach_the_build(monkeypatch):
+def test_native_flags_do_not_reach_the_build(programs, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-march=native")
-    assert "CXXFLAGS" not in building.find_built(POOLED).toolchain.environment()
+    assert "CXXFLAGS" not in programs["pooled"].toolchain.environment()
 
 
 def start(*command, **variables):

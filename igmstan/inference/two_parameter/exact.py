@@ -1,144 +1,139 @@
-"""The pooled information gain model, posed to the quadrature engine."""
+"""A pooled two-parameter model, posed to the quadrature engine."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
-from scipy.special import betaln, chdtrc, expit, log_expit, logit
+from scipy.special import logit
 
-from igmstan._support.arrays import Bools, Counts, Floats
-from igmstan.inference.two_parameter.quadrature.fisher import log_root_information
+from igmstan._support.arrays import Counts, Floats
+from igmstan.inference.rows import Columns, in_chunks
+from igmstan.inference.two_parameter.quadrature.draws import draw_logits
 from igmstan.inference.two_parameter.quadrature.integrate import integrate
 from igmstan.inference.two_parameter.quadrature.joint import Posterior, log_joint_density
 from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
 from igmstan.inference.two_parameter.quadrature.summaries import Summaries, summarise
 from igmstan.inference.two_parameter.quadrature.surface import Surface
-from igmstan.models.domain import Domain
-from igmstan.models.families import g_squared, log_coefficients, log_none, saturated_kernel
-from igmstan.models.information_gain import FAR_LOGIT, PARAMETERS
-from igmstan.models.priors import BetaPrior, Prior
-from igmstan.models.spline import Table, table_for
+from igmstan.models.model import FAR_LOGIT, Model, TwoParameterModel, two_parameter
+from igmstan.models.priors import (
+    BetaPrior,
+    NamedPrior,
+    Prior,
+    draw_beta,
+    estimate_kind,
+    log_prior_density,
+    shapes_of,
+)
+from igmstan.selections.data import Effective
 
 
 def weights_of(counts: Counts, n: Counts) -> Floats:
-    """What multiplies the surface's terms: the four log odds, log Pr(no card), and the prior."""
+    """What multiplies the surface's terms: the family's, and then the prior."""
     return np.column_stack([counts, n, np.ones(len(n))])
 
 
-def make_surface(table: Table, log_prior: Callable[[Floats, Floats], Floats]) -> Surface:
-    """`log_prior` is a density of (logit a, logit c)."""
-
+def _surface(model: TwoParameterModel, prior: Prior, log_normaliser: float) -> Surface:
     def terms(x: Floats, y: Floats) -> Floats:
-        log_odds = table.log_odds(x, y)
-        rest = np.stack(np.broadcast_arrays(log_none(log_odds), log_prior(x, y)), axis=-1)
-        return np.concatenate([log_odds, rest], axis=-1)
+        log_cells = model.log_cells(np.stack(np.broadcast_arrays(x, y), axis=-1))
+        log_prior = log_prior_density(prior, model, x, y) - log_normaliser
+        return np.concatenate([model.family.terms(log_cells), log_prior[..., None]], axis=-1)
 
-    return Surface(terms, Domain(table.epsilon))
+    return Surface(terms, model.domain)
 
 
 @lru_cache(maxsize=4)
-def surface_for(epsilon: float, prior: Prior) -> Surface:
-    """The model under a normalised prior. It remembers the blocks that it has evaluated."""
-    table = table_for(epsilon)
-    if isinstance(prior, BetaPrior):
-        return make_surface(table, lambda x, y: _log_beta(x, prior.a) + _log_beta(y, prior.c))
-    normaliser = jeffreys_log_normaliser(epsilon)
-    return make_surface(table, lambda x, y: _log_jeffreys(table, x, y) - normaliser)
+def surface_for(model: TwoParameterModel, prior: Prior) -> Surface:
+    """The model under a prior that is normalised if it can be. It remembers its blocks."""
+    jeffreys = prior is NamedPrior.JEFFREYS
+    return _surface(model, prior, jeffreys_log_normaliser(model) if jeffreys else 0)
 
 
-@lru_cache(maxsize=64)
-def jeffreys_log_normaliser(epsilon: float) -> float:
+@lru_cache(maxsize=8)
+def jeffreys_log_normaliser(model: TwoParameterModel) -> float:
     """Log of the integral of √det(Fisher's information) for one participant."""
-    table = table_for(epsilon)
-    surface = make_surface(table, partial(_log_jeffreys, table))
-    (integral,) = integrate(surface, np.eye(6)[-1:], np.zeros(1), SMOOTH / 4)
+    surface, no_data = _surface(model, NamedPrior.JEFFREYS, 0), weights_of(*_no_data(model))
+    (integral,) = integrate(surface, no_data, np.zeros(1), SMOOTH / 4)
     return float(integral.log_total[0])
 
 
-def _log_beta(x: Floats, shapes: tuple[float, float]) -> Floats:
-    return shapes[0] * log_expit(x) + shapes[1] * log_expit(-x) - float(betaln(*shapes))
+def _no_data(model: Model) -> Effective:
+    return Effective(np.zeros((1, len(model.cells))), np.zeros(1))
 
 
-def _log_jeffreys(table: Table, x: Floats, y: Floats) -> Floats:
-    derivatives = table.derivatives(x, y, 1)
-    probability = expit(derivatives[..., 0, 0, :])
-    sd = np.sqrt(probability * (1 - probability))
-    inside = log_root_information(sd * derivatives[..., 1, 0, :], sd * derivatives[..., 0, 1, :])
-    # Beyond the table the density keeps falling, though the log odds no longer move.
-    folded_x, folded_y = table.fold(*np.broadcast_arrays(x, y))
-    return inside - np.maximum(np.abs(x - folded_x), np.abs(y - folded_y))
-
-
-def tail_probabilities(level: float, *, median: bool) -> Floats:
-    """The ends of an equal-tailed interval, then the median if it is wanted."""
+def _probabilities(model: Model, prior: Prior, level: float) -> Floats:
+    """The ends of an equal-tailed interval, then the median if it is the estimate."""
+    median = estimate_kind(model, prior) == "median"
     return np.array([(1 - level) / 2, (1 + level) / 2, 0.5][: 2 + median])
 
 
 def exact_posterior(
-    counts: Counts, n: Counts, epsilon: float, prior: Prior, level: float
+    model: TwoParameterModel, prior: Prior, level: float, counts: Counts, n: Counts
 ) -> Posterior:
     """The posterior of a single row of counts."""
+    weights, ceiling = weights_of(counts, n)[0], model.family.saturated_kernel(counts, n)[0]
     return Posterior(
-        surface_for(epsilon, prior),
-        weights_of(counts, n)[0],
-        saturated_kernel(counts, n)[0],
-        tail_probabilities(level, median=not prior.has_mode),
+        surface_for(model, prior), weights, ceiling, _probabilities(model, prior, level)
     )
 
 
-def prior_alone(epsilon: float, prior: Prior) -> Posterior:
-    """The posterior of no data."""
-    return exact_posterior(np.zeros((1, 4), np.int64), np.zeros(1, np.int64), epsilon, prior, 0.95)
+def draw_from_prior(model: Model, prior: Prior, size: int, random: np.random.Generator) -> Floats:
+    """Logits by draw and parameter. Only Jeffreys' prior needs the quadrature."""
+    if isinstance(prior, BetaPrior):
+        return draw_beta(shapes_of(prior, model), size, random)
+    alone = exact_posterior(two_parameter(model, "This prior"), prior, 0.95, *_no_data(model))
+    return draw_logits(alone.integral, size, random)
 
 
-@lru_cache(maxsize=64)
-def prior_sds(epsilon: float, prior: Prior) -> dict[str, float]:
-    """The prior SD of a, b and c."""
-    return dict(zip(PARAMETERS, prior_alone(epsilon, prior).summaries.sd[0], strict=True))
+@lru_cache(maxsize=8)
+def prior_sds(model: Model, prior: Prior) -> dict[str, float]:
+    """Of each reported parameter. Haldane's prior is improper, and has none."""
+    if not isinstance(model, TwoParameterModel):
+        draws = model.report(draw_from_prior(model, prior, 20_000, np.random.default_rng(0)))
+        return {name: float(values.std()) for name, values in draws.items()}
+    if prior is NamedPrior.HALDANE:
+        return {}
+    sds = exact_posterior(model, prior, 0.95, *_no_data(model)).summaries.sd[0]
+    return dict(zip(model.reported, sds, strict=False))
 
 
-def result_columns(summaries: Summaries, counts: Counts, n: Counts) -> dict[str, Floats]:
-    """Named results, a row for each data set. The estimate is the median if there is one."""
-    has_median = summaries.quantiles.shape[-1] == 3
-    estimates = summaries.quantiles[..., 2] if has_median else summaries.mode
-    columns = {}
-    for number, name in enumerate(PARAMETERS):
-        columns[name] = estimates[:, number]
-        columns[f"{name}_lower"] = summaries.quantiles[:, number, 0]
-        columns[f"{name}_upper"] = summaries.quantiles[:, number, 1]
-        columns[f"{name}_sd"] = summaries.sd[:, number]
-        columns[f"{name}_mean"] = summaries.mean[:, number]
-    return {
-        **columns,
+def result_columns(
+    model: TwoParameterModel, prior: Prior, summaries: Summaries, counts: Counts, n: Counts
+) -> Columns:
+    """Named results, a row for each data set. `_logits` are those of the posterior mean."""
+    mean, sd, quantiles = summaries.mean, summaries.sd, summaries.quantiles
+    estimates = quantiles[..., 2] if quantiles.shape[-1] == 3 else summaries.mode
+    statistics = {"": estimates, "_lower": quantiles[..., 0], "_upper": quantiles[..., 1]}
+    columns = {
+        name + suffix: values[:, number]
+        for number, name in enumerate(model.reported)
+        for suffix, values in (statistics | {"_sd": sd, "_mean": mean}).items()
+    }
+    # With several modes, or a sharply curved ridge, the mean lies where the posterior does not.
+    logits = np.nan_to_num(model.domain.logits(mean[:, 0], mean[:, 1]), nan=-FAR_LOGIT)
+    x, y = np.clip(logits, -FAR_LOGIT, FAR_LOGIT)
+    surface, weights = surface_for(model, prior), weights_of(counts, n)
+    at_mean = np.exp(log_joint_density(surface, weights, summaries.log_total, x, y))
+    evidence = summaries.log_total + model.family.log_coefficients(counts, n)
+    return columns | {
         "correlation": summaries.correlation,
-        "log_marginal_likelihood": summaries.log_total + log_coefficients(counts, n),
+        "log_marginal_likelihood": evidence + (np.nan if prior is NamedPrior.HALDANE else 0),
         "numerical_error": summaries.error,
+        "multimodal": at_mean * sd[:, 0] * sd[:, 1] <= 1e-3,
+        "_logits": logit(mean[:, [0, 2]]),
     }
 
 
-def has_rival_modes(
-    columns: dict[str, Floats], counts: Counts, n: Counts, epsilon: float, prior: Prior
-) -> Bools:
-    """For each row of result_columns: does the mean lie where the posterior is not?"""
-    surface = surface_for(epsilon, prior)
-    log_total = columns["log_marginal_likelihood"] - log_coefficients(counts, n)
-    logits = surface.domain.logits(columns["a_mean"], columns["b_mean"])
-    x, y = np.clip(np.nan_to_num(logits, nan=-FAR_LOGIT), -FAR_LOGIT, FAR_LOGIT)
-    density = np.exp(log_joint_density(surface, weights_of(counts, n), log_total, x, y))
-    return density * columns["a_sd"] * columns["b_sd"] <= 1e-3
-
-
 def exact_columns(
-    counts: Counts, n: Counts, epsilon: float, prior: Prior, level: float
-) -> dict[str, Floats]:
-    """result_columns for many rows of counts, with a test of misfit."""
-    probabilities = tail_probabilities(level, median=not prior.has_mode)
-    surface, ceiling = surface_for(epsilon, prior), saturated_kernel(counts, n)
-    columns: dict[str, Floats] = {}
-    for rows, summaries, _ in summarise(surface, weights_of(counts, n), ceiling, probabilities):
-        for name, values in result_columns(summaries, counts[rows], n[rows]).items():
-            columns.setdefault(name, np.empty(len(n)))[rows] = values
-    # The fit at the posterior mean is no better than the best, so four df make a cautious test.
-    at_mean = table_for(epsilon).log_odds(logit(columns["a_mean"]), logit(columns["c_mean"]))
-    misfit = np.maximum(g_squared(counts, n, at_mean), 0)
-    return {**columns, "g_squared": misfit, "p_value": chdtrc(4, misfit)}
+    model: TwoParameterModel, prior: Prior, level: float, counts: Counts, n: Counts
+) -> Columns:
+    """result_columns for any number of rows of counts, in bounded memory."""
+    surface, probabilities = surface_for(model, prior), _probabilities(model, prior, level)
+
+    def chunk(counts: Counts, n: Counts) -> Columns:
+        ceiling, columns = model.family.saturated_kernel(counts, n), Columns()
+        for rows, found, _ in summarise(surface, weights_of(counts, n), ceiling, probabilities):
+            for name, values in result_columns(model, prior, found, counts[rows], n[rows]).items():
+                columns.setdefault(name, np.empty((len(n), *values.shape[1:]), values.dtype))
+                columns[name][rows] = values
+        return columns
+
+    return in_chunks(chunk, counts, n, 128)

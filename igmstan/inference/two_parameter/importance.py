@@ -4,7 +4,7 @@ It gives the marginal likelihood, and the posterior when chains fail: no conditi
 to cross. Each batch comes from a t distribution, and all are weighted against the mixture of them.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from igmstan._support.arrays import Floats
 from igmstan.errors import AccuracyError
-from igmstan.inference.population import Population, draw_from_prior, log_prior
+from igmstan.inference.population import Population, PopulationPrior
 from igmstan.inference.two_parameter.integrated import Likelihood
 
 _BATCH = 1500
@@ -29,7 +29,7 @@ class _Sample:
     """Points, which are the coefficients and the logs of the spreads, with their weights."""
 
     likelihood: Likelihood
-    sigma_scale: float
+    prior: PopulationPrior
     like: Population
     random: np.random.Generator
     proposals: list[Any] = field(default_factory=list)
@@ -54,12 +54,12 @@ class _Sample:
 
     def _log_posterior(self, points: Floats) -> Floats:
         """Spreads far beyond both the prior and the draws hold no mass, and need vast lattices."""
-        drawn = max(self.like.sigma_a.max(), self.like.sigma_c.max())
-        possible = points[:, -2:].max(axis=1) < np.log(max(6 * self.sigma_scale, 2 * drawn, 6))
+        widest = max(6 * self.prior.sigma_scale, 2 * self.like.sigma.max(), 6)
+        possible = points[:, -2:].max(axis=1) < np.log(widest)
         population = _unpacked(points[possible], self.like)
         log_density = np.full(len(points), -np.inf)
         log_density[possible] = self.likelihood.integrated(population).sum(axis=1)
-        log_density[possible] += log_prior(population, self.sigma_scale)
+        log_density[possible] += self.prior.log_density(population)
         return log_density
 
     def adapt(self) -> None:
@@ -89,10 +89,13 @@ class _Sample:
 
 
 def log_marginal_likelihood(
-    likelihood: Likelihood, sigma_scale: float, posterior: Population, random: np.random.Generator
+    likelihood: Likelihood,
+    prior: PopulationPrior,
+    posterior: Population,
+    random: np.random.Generator,
 ) -> tuple[float, float]:
     """The estimate and its standard error. The posterior's draws only shape the proposals."""
-    sample = _Sample(likelihood, sigma_scale, posterior, random)
+    sample = _Sample(likelihood, prior, posterior, random)
     for number in range(_MOST_FOR_EVIDENCE):
         if number < _BATCHES_BEFORE_ADAPTING:
             sample.extend(_packed(posterior))
@@ -112,18 +115,18 @@ def log_marginal_likelihood(
 
 def draw_population(
     likelihood: Likelihood,
-    sigma_scale: float,
+    prior: PopulationPrior,
     rough: Population,
     shape: tuple[int, int],
     random: np.random.Generator,
 ) -> tuple[Population, float]:
     """Posterior draws in `shape`, and their effective number. `rough` is where to start looking."""
-    size, sample = shape[0] * shape[1], _Sample(likelihood, sigma_scale, rough, random)
-    start, prior = _packed(rough), _packed(draw_from_prior(rough.design, sigma_scale, 1000, random))
-    start[:, -2:] = np.maximum(start[:, -2:], prior[:, -2:].min())
+    size, sample = shape[0] * shape[1], _Sample(likelihood, prior, rough, random)
+    start, wide = _packed(rough), _packed(prior.draw(1000, random))
+    start[:, -2:] = np.maximum(start[:, -2:], wide[:, -2:].min())
     # Chains that stood still have no covariance, so a little of the prior's is added.
-    start = start + 0.01 * random.choice(prior - prior.mean(axis=0), len(start))
-    sample.extend(prior)
+    start = start + 0.01 * random.choice(wide - wide.mean(axis=0), len(start))
+    sample.extend(wide)
     for widening in (3, 1):
         sample.extend(start.mean(axis=0) + widening * (start - start.mean(axis=0)))
     while len(sample.batches) < _FEWEST_FOR_DRAWS or (
@@ -150,12 +153,15 @@ def _ess(weights: Floats) -> float:
 
 
 def _packed(population: Population) -> Floats:
-    spreads = np.log(np.stack([population.sigma_a, population.sigma_c], axis=-1))
-    packed = np.concatenate([population.coefficients_a, population.coefficients_c, spreads], -1)
+    used = population.design.used(population.model.parameters)
+    packed = np.concatenate([population.coefficients[..., used], np.log(population.sigma)], -1)
     return packed.reshape(-1, packed.shape[-1])
 
 
 def _unpacked(points: Floats, like: Population) -> Population:
-    a, c = np.split(points[..., :-2], [like.coefficients_a.shape[-1]], axis=-1)
-    sigma_a, sigma_c = np.moveaxis(np.exp(np.maximum(points[..., -2:], -200)), -1, 0)
-    return Population(like.design, a, c, sigma_a, sigma_c)
+    used = like.design.used(like.model.parameters)
+    coefficients = np.zeros((*points.shape[:-1], *used.shape))
+    coefficients[..., used] = points[..., :-2]
+    return replace(
+        like, coefficients=coefficients, sigma=np.exp(np.maximum(points[..., -2:], -200))
+    )

@@ -19,9 +19,7 @@ from igmstan.inference.population import Population
 from igmstan.inference.two_parameter.quadrature.integrate import Integral, integrate
 from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
 from igmstan.inference.two_parameter.quadrature.surface import SIDE, Surface, node_logits
-from igmstan.models.domain import Domain
-from igmstan.models.families import log_coefficients, log_none, saturated_kernel
-from igmstan.models.spline import table_for
+from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.selections.data import Selections
 
 # The trapezoid rule needs a normal at least this many cells wide.
@@ -31,28 +29,26 @@ _CONDITIONS_AT_ONCE = 32
 
 
 @lru_cache(maxsize=2)
-def _surface(epsilon: float) -> Surface:
+def _surface(model: TwoParameterModel) -> Surface:
     """The normal prior is in the weights, so all conditions and fits share one surface."""
-    table = table_for(epsilon)
 
     def terms(x: Floats, y: Floats) -> Floats:
-        log_odds = table.log_odds(x, y)
-        x, y = np.broadcast_arrays(x, y)
+        theta = np.stack(np.broadcast_arrays(x, y), axis=-1)
         # Both signs, since the engine's weights must not be negative.
-        rest = [log_none(log_odds), x, y, -x, -y, -(x**2) / 2, -(y**2) / 2, np.zeros_like(x)]
-        return np.concatenate([log_odds, np.stack(rest, axis=-1)], axis=-1)
+        normal = [theta, -theta, -(theta**2) / 2, np.zeros_like(theta[..., :1])]
+        return np.concatenate([model.family.terms(model.log_cells(theta)), *normal], axis=-1)
 
-    return Surface(terms, Domain(epsilon))
+    return Surface(terms, model.domain)
 
 
 def under_normal_priors(
-    counts: Floats, n: Floats, epsilon: float, mean: Floats, sd: Floats, smooth: float = SMOOTH
+    model: Model, counts: Floats, n: Floats, mean: Floats, sd: Floats, smooth: float = SMOOTH
 ) -> Iterator[Integral]:
     """Integrate each likelihood times exp(x·mean/sd² − x²/2sd²) over both logits."""
-    pull = mean / sd**2
+    surface, pull = _surface(two_parameter(model, "Integrating the conditions out")), mean / sd**2
     prior = [np.maximum(pull, 0), np.maximum(-pull, 0), sd**-2.0, np.ones(len(n))]
-    ceiling = saturated_kernel(counts, n) + (pull * mean).sum(axis=1) / 2
-    return integrate(_surface(epsilon), np.column_stack([counts, n, *prior]), ceiling, smooth)
+    ceiling = model.family.saturated_kernel(counts, n) + (pull * mean).sum(axis=1) / 2
+    return integrate(surface, np.column_stack([counts, n, *prior]), ceiling, smooth)
 
 
 @dataclass(frozen=True)
@@ -60,26 +56,26 @@ class Likelihood:
     """The data as a hierarchical model sees them."""
 
     data: Selections
-    epsilon: float
     design_effect: float = 1.0
 
     def integrated(self, population: Population) -> Floats:
         """log p(a condition's counts | population), by the population's axes and then condition."""
         by_condition = self._for_each(
             population, lambda rows, grid, *normal: [grid.integrals(*normal)] * len(rows)
-        )
-        coefficients = log_coefficients(*self.data.effective(self.design_effect))
-        return (by_condition.T + coefficients).reshape(*population.sigma_a.shape, -1)
+        ).T
+        family = population.model.family
+        by_condition += family.log_coefficients(*self.data.effective(self.design_effect))
+        return by_condition.reshape(*population.sigma.shape[:-1], -1)
 
     def draw_conditions(self, population: Population, random: np.random.Generator) -> Floats:
-        """logit a and logit c of each condition, one for each draw of the population."""
+        """Logits by the population's axes, condition and parameter."""
         streams = random.spawn(len(self.data))
         by_condition = self._for_each(
             population,
             lambda rows, grid, *normal: [grid.draws(*normal, streams[row]) for row in rows],
             fine=True,
         )
-        return np.moveaxis(by_condition, 0, -1).reshape(2, *population.sigma_a.shape, -1)
+        return np.moveaxis(by_condition, -1, 0).reshape(*population.sigma.shape[:-1], -1, 2)
 
     def _for_each(
         self,
@@ -95,29 +91,35 @@ class Likelihood:
         )
         distinct, kind = np.unique(table, axis=0, return_inverse=True)
         alike = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind)))
-        counts, n = distinct[:, :4], distinct[:, 4]
-        means = np.stack(population.means(distinct[:, 5:])).reshape(2, -1, len(n))
-        means = np.ascontiguousarray(means.transpose(2, 0, 1))
-        sigmas = np.stack([population.sigma_a.ravel(), population.sigma_c.ravel()])
-        centre = np.median(means, axis=2)
-        reach = np.quantile(np.hypot(means - centre[..., None], sigmas), 0.99, axis=2)
+        counts, sizes, design = np.hsplit(distinct, [len(data.cells), len(data.cells) + 1])
+        n, sigmas = sizes[:, 0], np.ascontiguousarray(population.sigma.reshape(-1, 2).T)
+        chunks = np.array_split(np.arange(len(n)), -(-len(n) // _CONDITIONS_AT_ONCE))
+
+        def means_at(rows: Ints) -> Floats:
+            means = population.means(design[rows]).reshape(-1, len(rows), 2)
+            return np.ascontiguousarray(np.moveaxis(means, 0, -1))
+
+        centre, reach = np.empty((2, len(n), 2))
+        for rows in chunks:
+            centre[rows] = np.median(means := means_at(rows), axis=2)
+            reach[rows] = np.quantile(np.hypot(means - centre[rows, :, None], sigmas), 0.99, axis=2)
         # A normal narrower than the cells needs the likelihood between nodes, so finer cells.
         vanishing = (np.quantile(sigmas, 0.05, axis=1) < 0.55 * reach.max(axis=0)).any()
         smooth = SMOOTH / (6 if vanishing or fine else 1.5)
         results: dict[int, Floats] = {}
 
         def fill(rows: Ints) -> None:
+            means = means_at(rows)
             for integral in under_normal_priors(
-                counts[rows], n[rows], self.epsilon, centre[rows], reach[rows], smooth
+                population.model, counts[rows], n[rows], centre[rows], reach[rows], smooth
             ):
-                for owner, row in enumerate(rows[integral.lattice.rows]):
+                for owner, place in enumerate(integral.lattice.rows):
+                    row = rows[place]
                     grid = _Grid(integral, owner, centre[row], reach[row])
-                    results.update(
-                        zip(alike[row], task(alike[row], grid, means[row], sigmas), strict=True)
-                    )
+                    found = task(alike[row], grid, means[place], sigmas)
+                    results.update(zip(alike[row], found, strict=True))
 
-        _surface(self.epsilon)
-        chunks = np.array_split(np.arange(len(n)), -(-len(n) // _CONDITIONS_AT_ONCE))
+        population.model.log_cells(centre[:1])  # makes any table, before the threads start
         with single_threaded_blas(), ThreadPoolExecutor(available_cpus()) as pool:
             list(pool.map(fill, chunks))
         return np.array([results.pop(row) for row in range(len(data))])
@@ -175,7 +177,7 @@ class _Grid:
             chosen = np.arange(self.mass.shape[0]) == row[:, None]
             column = _pick(c.weights * (chosen * 1.0 @ self.mass), random)
             parts.append([a.within(row, random), c.within(column, random)])
-        return np.concatenate(parts, axis=1)
+        return np.concatenate(parts, axis=1, dtype=np.float32)
 
 
 def _pick(weights: Floats, random: np.random.Generator) -> Ints:

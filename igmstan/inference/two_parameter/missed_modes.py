@@ -10,7 +10,6 @@ from igmstan._support.arrays import Floats
 from igmstan._support.cpus import single_threaded_blas
 from igmstan.inference.population import Population
 from igmstan.inference.two_parameter.integrated import Likelihood, under_normal_priors
-from igmstan.models.families import g_squared
 
 # Only a condition that fits badly has rival modes with a valley too deep to cross.
 _POOR_FIT = 30
@@ -21,23 +20,20 @@ _SPREAD_QUANTILE = 0.9
 
 
 def conditions_with_missed_modes(
-    likelihood: Likelihood, population: Population, logits: Floats, log_odds: Floats
+    likelihood: Likelihood, population: Population, logits: Floats, misfit: Floats
 ) -> list[str]:
-    """`logits` is by draw, condition and parameter, and `log_odds` by draw, condition and card."""
-    data, epsilon = likelihood.data, likelihood.epsilon
-    counts, n = data.effective(likelihood.design_effect)
-    suspects = np.flatnonzero(g_squared(counts, n, log_odds).mean(axis=0) > _POOR_FIT)
+    """`logits` is by draw, condition and parameter, and `misfit` is each condition's mean G²."""
+    data, suspects = likelihood.data, np.flatnonzero(misfit > _POOR_FIT)
     if not suspects.size:
         return []
-    means = population.means(population.design.matrix(data)[suspects])
-    centre = np.median(means, axis=(1, 2)).T
-    spread = np.quantile([population.sigma_a, population.sigma_c], _SPREAD_QUANTILE, axis=(1, 2))
-    counts, n = counts[suspects], n[suspects]
-    mean, sd = logits.mean(axis=0), logits.std(axis=0)
+    centre = np.median(population.means(population.design.matrix(data)[suspects]), axis=(0, 1))
+    spread = np.quantile(population.sigma, _SPREAD_QUANTILE, axis=(0, 1))
+    counts, n = (values[suspects] for values in data.effective(likelihood.design_effect))
+    mean, sd = logits.mean(axis=0, dtype=float), logits.std(axis=0, dtype=float)
     missed = []
     with single_threaded_blas():
         for integral in under_normal_priors(
-            counts, n, epsilon, centre, np.broadcast_to(spread, centre.shape)
+            population.model, counts, n, centre, np.broadcast_to(spread, centre.shape)
         ):
             lattice = integral.lattice
             rows = suspects[lattice.rows][lattice.owner]

@@ -1,5 +1,7 @@
 """`read_selections`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -58,6 +60,7 @@ def read_selections(
     """Read a CSV, TSV or xlsx file, a list or a folder of them, or a DataFrame, as one data set.
 
     Args:
+        source: the file, files, folder or DataFrame.
         by: the columns whose values define the conditions; rows that agree in them are added up.
             By default each row of counts or patterns is a condition, and trials are grouped by
             the column `condition` if there is one.
@@ -80,6 +83,14 @@ def read_selections(
         delimiter, encoding: for a text file, in place of detection.
         keep_totals: accept a row that looks like the sum of others.
         keep_na: take NA in a column of text as a level, and not as a missing value.
+
+    Returns:
+        Checked counts for each condition, with any patterns and who gave them.
+
+    Example:
+        >>> trials = pd.DataFrame({"p": [1, 1], "not_p": [0, 0], "q": [1, 0], "not_q": [0, 1]})
+        >>> igm.read_selections(trials).counts.tolist()
+        [[2, 0, 1, 1]]
     """
     return read_conditions(*open_source(**locals()))
 

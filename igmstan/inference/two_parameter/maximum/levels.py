@@ -11,8 +11,8 @@ from scipy.special import expit, log_expit
 
 from igmstan._support.arrays import Counts, Floats, Ints
 from igmstan.inference.two_parameter.maximum.newton import Expansion, climb
-from igmstan.models.families import log_kernel
-from igmstan.models.information_gain import b_and_complement
+from igmstan.models.families import CARD_COUNTS
+from igmstan.models.model import Domain
 from igmstan.models.spline import Table
 
 _STEP = 2e-3
@@ -25,7 +25,7 @@ _AROUND_RIDGE = np.array([-4.0, 0, 4])
 def line_through(points: Floats, parameter: Ints, epsilon: float) -> tuple[Floats, Floats]:
     """The parameter's logit at each (logit a, logit c), and the point's place along its line."""
     x, y = points[..., 0], points[..., 1]
-    b, not_b = b_and_complement(x, y, epsilon)
+    b, not_b = Domain(epsilon).second(x, y)
     along_b = x + np.maximum(np.log1p(-epsilon) - log_expit(y), np.log(epsilon) - log_expit(-y))
     return np.choose(parameter, [x, np.log(b / not_b), y]), np.choose(parameter, [y, along_b, x])
 
@@ -58,7 +58,9 @@ class Lines:
         is_a, is_b = (self.parameter == 0)[:, None], self.parameter == 1
         x, y = np.where(is_a, logit[:, None], along), np.where(is_a, along, logit[:, None])
         x[is_b], y[is_b] = _on_b_line(logit[is_b, None], along[is_b], self.table.epsilon)
-        return log_kernel(self.counts[:, None], self.n[:, None], self.table.log_odds(x, y))
+        return CARD_COUNTS.log_kernel(
+            self.counts[:, None], self.n[:, None], self.table.log_odds(x, y)
+        )
 
     def nearest_peak(self, logit: Floats, start: Floats) -> tuple[Floats, Floats]:
         """The place and the log kernel of the peak uphill of `start`."""

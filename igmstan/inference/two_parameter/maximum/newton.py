@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from igmstan._support.arrays import Counts, Floats, Ints
-from igmstan.models.families import log_kernel
+from igmstan.models.families import CARD_COUNTS
 from igmstan.models.spline import Table
 
 _LONGEST_STEP = 4.0
@@ -46,7 +46,7 @@ def expand_log_kernel(table: Table, counts: Counts, n: Counts, points: Floats) -
     slopes = derivatives[:, [1, 0], [0, 1]]
     residual, information = counts - expected, expected * (1 - probability)
     return Expansion(
-        log_kernel(counts, n, log_odds),
+        CARD_COUNTS.log_kernel(counts, n, log_odds),
         np.einsum("pik,pk->pi", slopes, residual),
         np.einsum("pik,pk->pi", derivatives[:, [2, 1, 0], [0, 1, 2]], residual)
         - np.einsum("pik,pk->pi", _outer(slopes), information),

@@ -1,5 +1,10 @@
 """Profile likelihood intervals: how far a, b and c range over the likelihood region.
 
+The profile of a parameter is the highest log likelihood on the line where that parameter is fixed.
+By Wilks's theorem, twice its fall from the maximum is χ² on 1 df. So an interval ends where the
+root of that deviance equals the normal quantile z. The root is nearly linear in the parameter's
+logit, which is why secants on it find the end in a few steps.
+
 An end is followed outward along the ridge that it starts on. The whole line just beyond it is then
 searched, since the region can have a second arm, and the end moves on if one is found.
 """
@@ -11,7 +16,6 @@ from igmstan._support.arrays import Counts, Floats, Ints
 from igmstan.errors import AccuracyError
 from igmstan.inference.two_parameter.maximum.levels import Lines, line_through
 from igmstan.inference.two_parameter.maximum.search import Maxima
-from igmstan.models.information_gain import PARAMETERS
 from igmstan.models.spline import Table
 
 # On the scale of the root of the deviance, which runs like a z-score.
@@ -21,13 +25,13 @@ _MOST_STEPS, _MOST_ARMS = 200, 20
 
 def profile_intervals(
     table: Table, counts: Counts, n: Counts, maxima: Maxima, logit_sd: Floats, level: float
-) -> dict[str, Floats]:
-    """(lower, upper) of each parameter. A region in several pieces gives the range of them all.
+) -> Floats:
+    """Ends by data set, parameter and side. A region in several pieces gives the range of them all.
 
     `logit_sd`, by data set and parameter, only sets the first step, and may be NaN.
     """
     z = float(ndtri((1 + level) / 2))
-    data_set, parameter, upper = np.indices((len(n), len(PARAMETERS), 2)).reshape(3, -1)
+    data_set, parameter, upper = np.indices((len(n), 3, 2)).reshape(3, -1)
     side, top = 2 * upper - 1, maxima.log_kernel[data_set]
     lines = Lines(table, counts[data_set], n[data_set], parameter)
 
@@ -50,7 +54,7 @@ def profile_intervals(
             root[going] = _root_deviance(top[going], heights)
             going = going[root[going] < z - 10 * _TOLERANCE]
         if not going.size:
-            return dict(zip(PARAMETERS, expit(logit).reshape(-1, 3, 2).swapaxes(0, 1), strict=True))
+            return np.asarray(expit(logit).reshape(-1, 3, 2))
     raise AccuracyError("A profile interval could not be found.")
 
 

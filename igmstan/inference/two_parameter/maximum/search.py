@@ -8,8 +8,8 @@ from scipy.special import logit
 
 from igmstan._support.arrays import Bools, Counts, Floats, Ints
 from igmstan.inference.two_parameter.maximum.newton import climb, expand_log_kernel
-from igmstan.models.families import log_kernel, log_none
-from igmstan.models.information_gain import FAR_LOGIT
+from igmstan.models.families import CARD_COUNTS
+from igmstan.models.model import FAR_LOGIT
 from igmstan.models.spline import Table
 
 EDGES = ("a = 0", "a = 1", "a = 0, c = 0", "a = 0, c = 1", "c = 0", "c = 1")
@@ -50,7 +50,7 @@ def _grid(table: Table, resolution: float) -> tuple[Floats, Floats]:
     axis = np.unique(np.concatenate([-outer, inner, outer]))
     nodes = np.stack(np.meshgrid(axis, axis, indexing="ij"), axis=-1)
     log_odds = table.log_odds(nodes[..., 0], nodes[..., 1]).reshape(-1, 4)
-    return nodes, np.vstack([log_odds.T, log_none(log_odds)])
+    return nodes, np.ascontiguousarray(CARD_COUNTS.terms(log_odds).T)
 
 
 def find_maxima(table: Table, counts: Counts, n: Counts, resolution: float) -> Maxima:
@@ -72,7 +72,7 @@ def find_maxima(table: Table, counts: Counts, n: Counts, resolution: float) -> M
 
     # An optimiser on the logit scale only approaches an edge, so ask whether the edge is as good.
     limits = _limits(best)
-    limit_values = log_kernel(
+    limit_values = CARD_COUNTS.log_kernel(
         counts[:, None], n[:, None], table.log_odds(limits[..., 0], limits[..., 1])
     )
     as_good_as = (value - 1e-7 - 2e-10 * n)[:, None]

@@ -18,6 +18,8 @@ from igmstan.options import check_level
 
 REGION_LEVELS = (0.5, 0.9, 0.95, 0.99)
 _OUTLINE_NODES = 400
+# How fast the density grows towards an edge is measured between these logits.
+_NEAR, _NEARER = 11.0, 13.0
 
 
 def log_joint_density(
@@ -39,7 +41,6 @@ class Posterior:
             *_, last = summarise(surface, weights[None], self.ceiling, probabilities)
         _, self.summaries, self.integral = last
         self.log_total = float(self.integral.log_total[0])
-        self.error = float(self.integral.error[0])
 
     def _log_density(self, x: Floats, y: Floats) -> Floats:
         return log_joint_density(self.surface, self.weights, self.log_total, x, y)
@@ -56,6 +57,21 @@ class Posterior:
         inside = np.isfinite(x) & np.isfinite(y)
         log_density = self._log_density(np.where(inside, x, 0), np.where(inside, y, 0))
         return np.exp(np.where(inside, log_density, -np.inf))
+
+    def grows_towards_an_edge(self) -> bool:
+        """Near an edge or a corner each cell and the prior go as a power of the distance to it."""
+        directions = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j])
+        starts = np.array([(x, y) for x in (-1.3, 0.2, 1.1) for y in (-0.9, 0.3, 1.4)])
+
+        def log_terms(distance: float) -> Floats:
+            x, y = (starts + distance * directions[:, None]).T
+            terms = self.surface.terms(x, y)
+            terms[..., -1] -= self.surface.domain.log_jacobian(x, y)
+            return terms
+
+        powers = (log_terms(_NEARER) - log_terms(_NEAR)) / (_NEARER - _NEAR)
+        # A cell that levels off has the power 0, however large the count that multiplies it.
+        return bool((np.where(np.abs(powers) < 0.02, 0, powers) @ self.weights > 0.02).any())
 
     def joint_mode(self) -> tuple[float, float]:
         """Where the density is highest, from the best node of each of several distant areas."""

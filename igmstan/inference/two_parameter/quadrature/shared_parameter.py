@@ -1,4 +1,13 @@
-"""The evidence when several groups share one parameter and each has its own copy of the other."""
+"""The evidence when several groups share one parameter and each has its own copy of the other.
+
+Let s be shared, t be each group's own, and π(s, t) = π(s) π(t | s) be the prior. The evidence of G
+groups is ∫ π(s) ∏ ∫ L(s, t) π(t | s) dt ds. Summing a group's lattice over t gives
+m(s) = π(s) ∫ L π(t | s) dt, and a group with no data gives π(s) itself. So the integrand is
+∏ m(s) × π(s)^(1 − G): each marginal raised to its `power`.
+
+Groups that disagree meet far in their own tails, so each one's own lattice would not do. All are
+refined together, and a node's depth is that within its strip plus the strip's in the product.
+"""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,12 +26,7 @@ from igmstan.inference.two_parameter.quadrature.surface import SIDE, Surface
 
 
 def shared_evidence(surface: Surface, weights: Floats, axis: int) -> tuple[float, float]:
-    """Log of the integral and its error, with a row of `weights` for each group.
-
-    The integrand along the shared `axis` is the product of the groups' marginals. Each holds the
-    shared parameter's prior, so a group with no data divides all but one copy out. Groups that
-    disagree meet far in their own tails, which is why each one's own lattice would not do.
-    """
+    """Log of the integral and its error, with a row of `weights` for each group."""
     no_data = np.eye(weights.shape[1])[-1]
     power = np.append(np.ones(len(weights)), 1 - len(weights))
     weights = np.vstack([weights, no_data])
@@ -47,6 +51,7 @@ def shared_evidence(surface: Surface, weights: Floats, axis: int) -> tuple[float
         joint = np.tensordot(power, top + np.log(marginal), 1)
         depth = joint.max() - joint
 
+        # An alternating sum is what the integral would change by if every other node were dropped.
         share = np.exp(-depth) / np.exp(-depth).sum()
         own_errors = np.abs(power) * np.abs((alternating / marginal * share).sum(axis=(1, 2)))
         shared_error = abs((share @ ALTERNATING).sum())

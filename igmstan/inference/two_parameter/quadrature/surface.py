@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from igmstan._support.arrays import Floats, Ints
-from igmstan.models.domain import Domain
+from igmstan.models.model import Domain
 
 SIDE = 8
 FIRST_BLOCKS = 10

@@ -1,0 +1,182 @@
+"""What the rest of the package knows of a model: its family, its names, and its cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from igmstan._support.arrays import Floats
+from igmstan._support.files import STAN_FOLDER
+from igmstan.backend.programs import Program, load_program
+from igmstan.backend.sampling import evaluate
+from igmstan.errors import InputError
+from igmstan.models.families import Family
+from igmstan.models.spline import Table
+
+# A logit this large is an edge to any precision that matters, and exp() of it is still finite.
+FAR_LOGIT = 250.0
+Arrays = Mapping[str, np.ndarray]
+
+
+class Model:
+    """Parameters, each between 0 and 1, give the cells of a family. Their logits are `theta`.
+
+    A subclass sets these, and overrides `derive` if it reports more than its parameters.
+
+    Attributes:
+        name: its key in saved fits.
+        title, citation, glossary: words for the report.
+        meanings: axis labels for its parameters.
+        stan_file: defines `model_log_cells`, for the programs in stan/generic.
+        constants: that function's second argument.
+        uses_map: whether a pooled estimate is the marginal mode, and not the median.
+    """
+
+    name: str
+    title: str
+    citation = glossary = ""
+    family: Family
+    cells: tuple[str, ...]
+    parameters: tuple[str, ...]
+    meanings: ClassVar[dict[str, str]] = {}
+    stan_file: Path
+    constants: tuple[float, ...] = ()
+    uses_map = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that make this model again."""
+        return {}
+
+    @property
+    def fixed(self) -> str:
+        """Its constants in words, as in "epsilon = 0.1"."""
+        return ""
+
+    @property
+    def uniform(self) -> list[tuple[float, float]]:
+        """The shapes of each parameter's Beta prior under the prior "uniform"."""
+        return [(1.0, 1.0)] * len(self.parameters)
+
+    def derive(self, rates: Floats) -> dict[str, Floats]:
+        """What a fit reports, by name, from the parameters on the last axis."""
+        return dict(zip(self.parameters, np.moveaxis(rates, -1, 0), strict=True))
+
+    def report(self, theta: Floats) -> dict[str, Floats]:
+        """The same from their logits."""
+        return self.derive(expit(theta))
+
+    @cached_property
+    def reported(self) -> tuple[str, ...]:
+        """The names of what is reported."""
+        return tuple(self.report(np.zeros(len(self.parameters))))
+
+    @property
+    def main(self) -> tuple[str, ...]:
+        """The first of them, which determine the rest. Contrasts and figures show these."""
+        return self.reported[: len(self.parameters)]
+
+    @property
+    def free_cells(self) -> int:
+        """The saturated model's parameters, in one condition."""
+        return len(self.cells) - self.family.multinomial
+
+    def program(self, name: str) -> Program:
+        """The generic program "evaluate", "pooled" or "hierarchical" with this model in it."""
+        path = STAN_FOLDER / "generic" / f"{name}.stan"
+        return load_program(path, self.stan_file, optimised=name != "evaluate")
+
+    @property
+    def stan_data(self) -> dict[str, object]:
+        """What all those programs need to know of it."""
+        sizes = {"P": len(self.parameters), "C": len(self.cells), "M": len(self.constants)}
+        return {
+            **sizes,
+            "constants": [*self.constants],
+            "multinomial": int(self.family.multinomial),
+        }
+
+    def evaluate(self, theta: Floats, *, gains: bool = False) -> Floats:
+        """Log cells straight from Stan."""
+        rows = theta.reshape(-1, theta.shape[-1])
+        data = {**self.stan_data, "N": len(rows), "theta": rows, "gains": int(gains)}
+        values = evaluate(self.program("evaluate"), data) if len(rows) else rows
+        return values.reshape(*theta.shape[:-1], len(self.cells))
+
+    def log_cells(self, theta: Floats, kept: Arrays | None = None) -> Floats:
+        """From logits on the last axis to cells there. `kept` may hold the model's `excerpt`."""
+        return self.evaluate(theta)
+
+    def excerpt(self, theta: Floats) -> Arrays:
+        """What a saved fit keeps, so that it needs no CmdStan for its draws' cells."""
+        return {"log_cells": self.log_cells(theta.reshape(-1, *theta.shape[2:]))}
+
+    @property
+    def table(self) -> Table:
+        """The log cells with their derivatives, for the methods that need them."""
+        raise InputError(f"The {self.title} has no table of its cells, which this method needs.")
+
+
+@dataclass(frozen=True)
+class Domain:
+    """How a model's two parameters are laid over the unit square of (first, inner).
+
+    It is the square (second = inner), or the triangle second = first (1 − ε) + inner (1 − first).
+
+    In the information gain model first, second and inner are a, b and c. With ε = 1 the triangle
+    is first + second ≤ 1.
+    """
+
+    epsilon: float | None
+
+    def second(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """The second parameter and its complement, each precise near zero, from the logits."""
+        if self.epsilon is None:
+            y = np.broadcast_arrays(x, y)[1]
+            return expit(y), expit(-y)
+        first, rest, epsilon = expit(x), expit(-x), self.epsilon
+        return first * (1 - epsilon) + rest * expit(y), first * epsilon + rest * expit(-y)
+
+    def log_jacobian(self, x: Floats, y: Floats) -> Floats:
+        """Log of the area in (first, second) for each unit of area in the logits."""
+        square = log_expit(x) + log_expit(-x) + log_expit(y) + log_expit(-y)
+        return square if self.epsilon is None else square + log_expit(-x)
+
+    def logits(self, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+        """The logits of first and inner; not finite on or outside the boundary."""
+        below, above = second, 1 - second
+        if self.epsilon is not None:
+            below, above = below - first * (1 - self.epsilon), above - first * self.epsilon
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(first) - np.log1p(-first), np.log(below) - np.log(above)
+
+
+class TwoParameterModel(Model, ABC):
+    """A model that quadrature can solve. It reports its domain's first, second and inner."""
+
+    domain: Domain
+
+    @property
+    def uniform(self) -> list[tuple[float, float]]:
+        """A triangle narrows in proportion to 1 − first."""
+        return [(1.0, 1.0 if self.domain.epsilon is None else 2.0), (1.0, 1.0)]
+
+    @abstractmethod
+    def standardised_slopes(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each cell's probability's slope along both logits, over its SD in one trial.
+
+        Far out they are taken at a nearer point. The third result is the log of the factor by
+        which the root of Fisher's information has fallen since there.
+        """
+
+
+def two_parameter(model: Model, purpose: str) -> TwoParameterModel:
+    """The model, if quadrature can serve `purpose` for it."""
+    if not isinstance(model, TwoParameterModel):
+        raise InputError(f"{purpose} needs quadrature, which cannot solve the {model.title}.")
+    return model

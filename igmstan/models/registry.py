@@ -1,0 +1,12 @@
+"""The models that a saved fit can name. Each is made from its `settings`."""
+
+from collections.abc import Callable
+
+from igmstan.models.cell_function import CellFunction
+from igmstan.models.information_gain import information_gain_model
+from igmstan.models.model import Model
+
+MODELS: dict[str, Callable[..., Model]] = {
+    "information_gain": information_gain_model,
+    "cell_function": CellFunction,
+}
