@@ -1,57 +1,69 @@
 from . import plots as plots
 from .batch.executors import Slurm as Slurm
-from .batch.results import Status as Status
-from .batch.results import batch_status as batch_status
-from .batch.results import collect_batch as collect_batch
+from .batch.results import (
+    Status as Status,
+    batch_status as batch_status,
+    collect_batch as collect_batch,
+)
 from .batch.run import run_batch as run_batch
-from .checks.independence import Independence as Independence
-from .checks.independence import independence_test as independence_test
-from .checks.predictive import Checks as Checks
-from .checks.predictive import check_fit as check_fit
-from .comparison.evidence import BayesFactor as BayesFactor
-from .comparison.evidence import bayes_factor as bayes_factor
-from .comparison.evidence import compare_loo as compare_loo
-from .comparison.groups import compare_groups as compare_groups
-from .comparison.groups import group_differences as group_differences
-from .comparison.sensitivity import sensitivity as sensitivity
-from .errors import AccuracyError as AccuracyError
-from .errors import BackendError as BackendError
-from .errors import ConvergenceWarning as ConvergenceWarning
-from .errors import FitWarning as FitWarning
-from .errors import InputError as InputError
+from .checks.independence import (
+    Independence as Independence,
+    independence_test as independence_test,
+)
+from .checks.predictive import Checks as Checks, check_fit as check_fit
+from .comparison.evidence import (
+    BayesFactor as BayesFactor,
+    bayes_factor as bayes_factor,
+    compare_loo as compare_loo,
+    sensitivity as sensitivity,
+)
+from .comparison.groups import (
+    compare_groups as compare_groups,
+    group_differences as group_differences,
+)
+from .errors import (
+    AccuracyError as AccuracyError,
+    BackendError as BackendError,
+    ConvergenceWarning as ConvergenceWarning,
+    FitWarning as FitWarning,
+    InputError as InputError,
+)
 from .estimators.bayes import fit_bayes as fit_bayes
-from .estimators.export import export_stan as export_stan
-from .estimators.export import stan_data as stan_data
-from .estimators.export import stan_include_path as stan_include_path
+from .estimators.choice import fit_many as fit_many
 from .estimators.hierarchical import fit_hierarchical as fit_hierarchical
-from .estimators.many import fit_many as fit_many
 from .estimators.mle import fit_mle as fit_mle
 from .estimators.multinomial import fit_multinomial as fit_multinomial
-from .estimators.run_stan import StanRun as StanRun
-from .estimators.run_stan import run_stan as run_stan
+from .estimators.plain_stan import (
+    StanRun as StanRun,
+    export_stan as export_stan,
+    run_stan as run_stan,
+    stan_data as stan_data,
+    stan_include_path as stan_include_path,
+)
 from .fits.bayes import BayesFit as BayesFit
 from .fits.fit import Fit as Fit
 from .fits.hierarchical import HierarchicalFit as HierarchicalFit
 from .fits.mle import MLEFit as MLEFit
 from .fits.storage import load_fit as load_fit
-from .inference.heterogeneity import Heterogeneity as Heterogeneity
-from .inference.heterogeneity import heterogeneity_test as heterogeneity_test
+from .inference.heterogeneity import (
+    Heterogeneity as Heterogeneity,
+    heterogeneity_test as heterogeneity_test,
+)
 from .inference.nuts import Diagnostics as Diagnostics
-from .inference.predictions import information_gain as information_gain
-from .inference.predictions import prior_predictive as prior_predictive
-from .inference.predictions import selection_probabilities as selection_probabilities
-from .inference.predictions import simulate as simulate
+from .inference.predictions import (
+    information_gain as information_gain,
+    prior_predictive as prior_predictive,
+    selection_probabilities as selection_probabilities,
+    simulate as simulate,
+)
 from .inference.two_parameter.quadrature.joint import Region as Region
 from .models.priors import BetaPrior as BetaPrior
 from .report.page import write_report as write_report
 from .selections.data import Selections as Selections
 from .selections.datasets import load_dataset as load_dataset
 from .selections.reading.read import read_selections as read_selections
-from .studies.calibration import Calibration as Calibration
-from .studies.calibration import calibration_study as calibration_study
-from .studies.design import DesignAnalysis as DesignAnalysis
-from .studies.design import design_study as design_study
-from .studies.recovery import Recovery as Recovery
-from .studies.recovery import recovery_study as recovery_study
+from .studies.calibration import Calibration as Calibration, calibration_study as calibration_study
+from .studies.design import DesignAnalysis as DesignAnalysis, design_study as design_study
+from .studies.recovery import Recovery as Recovery, recovery_study as recovery_study
 
 __version__: str

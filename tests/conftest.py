@@ -5,7 +5,7 @@ from helpers import SHARED
 from hypothesis import HealthCheck, settings
 
 import igmstan as igm
-from igmstan.backend.build import build
+from igmstan.backend.programs import build
 from igmstan.cli import main
 from igmstan.models.information_gain import default_programs
 

@@ -1,10 +1,14 @@
-"""Array types."""
+"""Array types. They are named aliases, so that `help()` shows the name and not a long union."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import typing as npt
+from typing_extensions import TypeAliasType
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
+ArrayLike = TypeAliasType("ArrayLike", npt.ArrayLike)
+Floats = TypeAliasType("Floats", npt.NDArray[np.float64])
+Ints = TypeAliasType("Ints", npt.NDArray[np.int64])
+Bools = TypeAliasType("Bools", npt.NDArray[np.bool_])
 # Whole as observed, and fractions once a design effect has divided them.
-Counts = NDArray[np.int64 | np.float64]
+Counts = TypeAliasType("Counts", npt.NDArray[np.int64 | np.float64])
+# The results of many data sets, with a row for each.
+Columns = dict[str, np.ndarray]

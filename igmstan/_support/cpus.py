@@ -1,14 +1,18 @@
-"""Keeps our work to the CPUs that this process was given."""
+"""Keeps our work to the CPUs that this process was given, and spreads rows of data over them."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from igmstan._support.arrays import Columns, Counts
+from igmstan._support.messages import progress_bar
 from igmstan.options import setting
 
 _limit: ContextVar[int | None] = ContextVar("cpu_limit", default=None)
@@ -75,3 +79,29 @@ def single_threaded_blas() -> Iterator[None]:
     # NumPy's usual OpenBLAS has one limit for the process, and MKL has one for each thread.
     with _shared_limit, _one_blas_thread():
         yield
+
+
+def in_chunks(
+    fit: Callable[[Counts, Counts], Columns], counts: Counts, n: Counts, size: int
+) -> Columns:
+    """Apply `fit` to each distinct row once, a chunk at a time on each CPU."""
+    if len(n) == 1:
+        with single_threaded_blas():
+            return fit(counts, n)
+    # Sorting puts like data sets together, so they share the quadrature's blocks.
+    distinct, position = np.unique(np.column_stack([n, counts]), axis=0, return_inverse=True)
+    chunks = [distinct[start : start + size] for start in range(0, len(distinct), size)]
+    results = []
+    pool = ThreadPoolExecutor(available_cpus())
+    with single_threaded_blas(), progress_bar("Fitting", len(distinct)) as advance:
+        try:
+            fitted = pool.map(lambda rows: fit(rows[:, 1:], rows[:, 0]), chunks)
+            for chunk, result in zip(chunks, fitted, strict=True):
+                results.append(result)
+                advance(len(chunk))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return {
+        name: np.concatenate([result.pop(name) for result in results])[position]
+        for name in list(results[0])
+    }

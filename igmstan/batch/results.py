@@ -1,7 +1,5 @@
 """What a batch has done so far, and its table."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """`run_batch`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
@@ -16,7 +14,7 @@ from igmstan._support.cpus import available_cpus
 from igmstan._support.messages import announce, progress_bar
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import column_names
-from igmstan.backend.build import prebuilt_only
+from igmstan.backend.programs import prebuilt_only
 from igmstan.batch.executors import (
     Slurm,
     check_slurm,

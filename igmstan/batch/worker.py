@@ -11,8 +11,8 @@ import pandas as pd
 
 from igmstan._support.cpus import cpu_limit
 from igmstan._support.messages import no_progress_bars
-from igmstan.backend.build import prebuilt_only
 from igmstan.backend.processes import time_limit
+from igmstan.backend.programs import prebuilt_only
 from igmstan.batch.folder import Folder, open_folder
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.estimator import Estimator

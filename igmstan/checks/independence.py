@@ -1,7 +1,5 @@
 """The model assumes that a person chooses each card independently of the others. Do they?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import combinations
 

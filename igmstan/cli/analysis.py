@@ -1,10 +1,12 @@
-"""`igmstan fit`, `compare` and `read`."""
+"""The commands that read data files: `fit`, `compare`, `read`, and `stan` with them."""
 
+import json
 import sys
 import warnings
 from typing import Any
 
 import igmstan as igm
+from igmstan._support.files import write_file
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import format_table
 from igmstan.cli.shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
@@ -96,3 +98,24 @@ def compare(given: Given) -> None:
     print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`.")
     print(f"Design effect {effect:.3g}. Seed {seed}.")
     print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")
+
+
+def stan_export(given: Given) -> None:
+    print(*igm.export_stan(**given), sep="\n")
+
+
+def stan_data(given: Given) -> None:
+    output = given.pop("output", None)
+    check_outputs(given, output)
+    selections = read_file(
+        given, [*given.get("moderators", []), *filter(None, [given.get("group")])]
+    )
+    text = json.dumps(igm.stan_data(selections, **with_prior(given)))
+    if output:
+        write_file(output, f"{text}\n".encode())
+    else:
+        print(text)
+
+
+def stan_path(_: Given) -> None:
+    print(igm.stan_include_path())

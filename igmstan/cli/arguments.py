@@ -141,16 +141,20 @@ def _study_commands(commands: Any) -> None:
 
 
 def _stan_commands(commands: Any) -> None:
-    add = _command(commands, "export", "stan:export", "write the library and programs").add_argument
+    add = _command(
+        commands, "export", "analysis:stan_export", "write the library and programs"
+    ).add_argument
     add("folder")
     add("--overwrite", action="store_true", help="replace files that differ")
-    data = _command(commands, "data", "stan:data", "print a file's data as JSON for the programs")
+    data = _command(
+        commands, "data", "analysis:stan_data", "print a file's data as JSON for the programs"
+    )
     _files(data)
     data.add_argument("--output", metavar="FILE.json", help="write it to a file")
     data.add_argument("--group", metavar="COLUMN", help="number this column as G and group")
     _add(data, "prior", "sigma_scale", "moderators", "factors", "epsilon", "design_effect")
     _reading_options(data, "--by", "--group-by")
-    _command(commands, "path", "stan:path", "print the folder to give --include-paths")
+    _command(commands, "path", "analysis:stan_path", "print the folder to give --include-paths")
 
 
 _MODEL: dict[str, dict[str, Any]] = {

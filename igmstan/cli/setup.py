@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 
 from igmstan._support.cpus import available_cpus
-from igmstan.backend.build import build, find_built
 from igmstan.backend.cache import cache_folder, is_offline
 from igmstan.backend.processes import workspace
-from igmstan.backend.programs import Program
+from igmstan.backend.programs import Program, build, find_built
 from igmstan.backend.toolchain import managed_toolchain, users_toolchain
 from igmstan.errors import BackendError
 from igmstan.models.information_gain import default_programs, information_gain_model

@@ -1,7 +1,5 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,24 +21,14 @@ from igmstan.estimators.hierarchical import Hierarchical
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.inference.design_effect import as_separate_groups, design_effect_for
 from igmstan.inference.draw_summaries import difference_table
-from igmstan.inference.moderators import levels_of
-from igmstan.inference.two_parameter.exact import (
-    exact_posterior,
-    surface_for,
-    weights_of,
-)
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.inference.two_parameter.quadrature.integrate import integrate
-from igmstan.inference.two_parameter.quadrature.shared_parameter import shared_evidence
+from igmstan.inference.population import levels_of
+from igmstan.inference.two_parameter.exact import exact_posterior, surface_for, weights_of
+from igmstan.inference.two_parameter.quadrature.integrate import integrate, shared_evidence
+from igmstan.inference.two_parameter.quadrature.joint import draw_logits
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import TwoParameterModel
 from igmstan.models.priors import BetaPrior, Prior, resolve_prior
-from igmstan.options import (
-    DEFAULT_EPSILON,
-    DEFAULT_LEVEL,
-    check_level,
-    refuse_unused,
-)
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_level, refuse_unused
 from igmstan.selections.data import Selections
 from igmstan.selections.inputs import Data, as_selections
 

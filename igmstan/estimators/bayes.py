@@ -1,25 +1,21 @@
 """The pooled Bayesian fit, by NUTS or by quadrature."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import chdtrc, expit, logit
 
+from igmstan._support.arrays import ArrayLike, Columns
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.estimators.caveats import UNINFORMED
-from igmstan.estimators.estimator import announced
-from igmstan.estimators.pooled import Pool, PooledEstimator
+from igmstan.estimators.estimator import Pool, PooledEstimator, announced
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import current_versions
 from igmstan.inference.draw_summaries import describe_draws
 from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request
-from igmstan.inference.rows import Columns
 from igmstan.inference.samplers import sample_pooled
 from igmstan.inference.two_parameter.exact import (
     exact_columns,
@@ -27,15 +23,10 @@ from igmstan.inference.two_parameter.exact import (
     prior_sds,
     result_columns,
 )
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
+from igmstan.inference.two_parameter.quadrature.joint import draw_logits
 from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, estimate_kind, has_mode, resolve_prior
-from igmstan.options import (
-    DEFAULT_EPSILON,
-    DEFAULT_LEVEL,
-    check_choice,
-    refuse_unused,
-)
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, refuse_unused
 from igmstan.selections.data import Selections
 from igmstan.selections.inputs import Data, as_selections
 

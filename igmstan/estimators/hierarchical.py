@@ -1,16 +1,13 @@
 """The hierarchical Bayesian fit."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import column_names, format_p, listing
 from igmstan.errors import AccuracyError, InputError
@@ -26,13 +23,11 @@ from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.replicates import Comparison, compare_with_replicates
 from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import describe_draws, marginal_modes
-from igmstan.inference.moderators import make_design
 from igmstan.inference.nuts import Diagnostics, Request
-from igmstan.inference.population import Population, PopulationPrior
+from igmstan.inference.population import Population, PopulationPrior, make_design
 from igmstan.inference.samplers import sample_population
 from igmstan.inference.two_parameter.importance import draw_population
-from igmstan.inference.two_parameter.integrated import Likelihood
-from igmstan.inference.two_parameter.missed_modes import conditions_with_missed_modes
+from igmstan.inference.two_parameter.integrated import Likelihood, conditions_with_missed_modes
 from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import (
     DEFAULT_EPSILON,

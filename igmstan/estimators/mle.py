@@ -1,32 +1,21 @@
 """Maximum likelihood."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Counts, Floats
+from igmstan._support.arrays import ArrayLike, Columns, Counts, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.estimators.estimator import announced
-from igmstan.estimators.pooled import Pool, PooledEstimator
+from igmstan.estimators.estimator import Pool, PooledEstimator, announced
 from igmstan.fits.mle import MLEFit
 from igmstan.inference.design_effect import is_estimated, resample_people
-from igmstan.inference.rows import Columns
-from igmstan.inference.two_parameter.maximum.estimates import many_maxima, wald_interval
-from igmstan.inference.two_parameter.maximum.search import DEFAULT_RESOLUTION
+from igmstan.inference.two_parameter.maximum import many_maxima, wald_interval
+from igmstan.inference.two_parameter.search import DEFAULT_RESOLUTION
 from igmstan.models.families import CARD_COUNTS
 from igmstan.models.model import Model
-from igmstan.options import (
-    DEFAULT_EPSILON,
-    DEFAULT_LEVEL,
-    check_choice,
-    check_number,
-    check_whole,
-)
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_number, check_whole
 from igmstan.selections.data import Selections
 from igmstan.selections.inputs import Data, as_selections
 

@@ -1,14 +1,12 @@
 """`fit_multinomial`: a user's own model with two parameters, as an ordinary pooled fit."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from igmstan._support.arrays import ArrayLike
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import column_names
 from igmstan.errors import AccuracyError, InputError

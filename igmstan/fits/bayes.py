@@ -1,23 +1,24 @@
 """The result of a pooled Bayesian fit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
 from igmstan.fits.fit import stored_result
 from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 from igmstan.inference.two_parameter.exact import draw_from_prior, exact_posterior
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.inference.two_parameter.quadrature.joint import REGION_LEVELS, Posterior, Region
+from igmstan.inference.two_parameter.quadrature.joint import (
+    REGION_LEVELS,
+    Posterior,
+    Region,
+    draw_logits,
+)
 from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, NamedPrior, Prior, has_mode
 from igmstan.options import check_whole

@@ -1,7 +1,5 @@
 """What every fit can do."""
 
-from __future__ import annotations
-
 import html
 import os
 import textwrap
@@ -155,7 +153,7 @@ class Fit(ABC):
         rows = (row for _, part in self.replicates(size, seed) for row in part)
         return np.fromiter(rows, (dtype, self.data.counts.shape), size)
 
-    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> xr.DataArray:
+    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
         """Replicated counts by draw, condition and card.
 
         By default there is one replicate for each posterior draw (4,000 at the estimate for
@@ -191,7 +189,7 @@ class Fit(ABC):
             "constant_data": {"n": (self.data.n, ["condition"])},
         }
 
-    def data_tree(self, *, by_condition: bool) -> xr.DataTree:
+    def data_tree(self, *, by_condition: bool) -> "xr.DataTree":
         """`by_condition` adds what follows from the draws for each condition: it may be large."""
         import xarray as xr
         from arviz_base import dict_to_dataset

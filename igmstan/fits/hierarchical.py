@@ -1,7 +1,5 @@
 """The result of a hierarchical fit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +15,8 @@ from igmstan._support.text import format_table
 from igmstan.errors import AccuracyError, InputError
 from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 from igmstan.inference.draw_summaries import describe_draws, difference_table, map_estimates
-from igmstan.inference.moderators import Factor, Numeric
 from igmstan.inference.nuts import convergence_table
-from igmstan.inference.population import Population, PopulationPrior
+from igmstan.inference.population import Factor, Numeric, Population, PopulationPrior
 from igmstan.inference.predictions import studies_at
 from igmstan.inference.two_parameter.importance import log_marginal_likelihood
 from igmstan.inference.two_parameter.integrated import Likelihood
@@ -77,7 +74,7 @@ class HierarchicalFit(PosteriorFit):
 
     def new_condition(
         self, n: int, *, moderators: Mapping[str, object] | None = None, seed: int | None = None
-    ) -> xr.Dataset:
+    ) -> "xr.Dataset":
         """Draws of a new condition's a, b and c, and of its `counts` in `n` trials like these."""
         n = check_whole("n", n, 1, MAX_N)
         row = self.population.design.row(moderators or {})[None]

@@ -7,7 +7,7 @@ import numpy as np
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.fits.fit import Fit, stored_result
-from igmstan.inference.two_parameter.maximum.estimates import many_maxima
+from igmstan.inference.two_parameter.maximum import many_maxima
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

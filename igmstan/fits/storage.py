@@ -5,8 +5,6 @@ and sampler statistics in ArviZ's groups, and the variables of _DIMENSIONS in th
 A checksum follows the end of the netCDF data, where other readers never look.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -26,14 +24,13 @@ from igmstan.fits.fit import MOST_REPLICATED, Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.migration import migrate
 from igmstan.fits.mle import MLEFit
-from igmstan.inference.moderators import Design, Factor, Numeric
 from igmstan.inference.nuts import Attempt, Diagnostics
-from igmstan.inference.population import Population
+from igmstan.inference.population import Design, Factor, Numeric, Population
+from igmstan.models import MODELS
 from igmstan.models.model import Arrays
 from igmstan.models.priors import BetaPrior, NamedPrior
-from igmstan.models.registry import MODELS
+from igmstan.selections.cards import Participants
 from igmstan.selections.data import CellCounts, Selections
-from igmstan.selections.participants import Participants
 
 FORMAT_VERSION = 3
 _DIMENSIONS = {

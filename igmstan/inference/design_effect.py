@@ -19,9 +19,8 @@ from scipy.special import expit, logit, ndtri, stdtrit
 from igmstan._support.arrays import Floats, Ints
 from igmstan.models.model import Model
 from igmstan.options import check_design_effect
-from igmstan.selections.cards import CARDS_IN_PATTERN
+from igmstan.selections.cards import CARDS_IN_PATTERN, Participants, Totals
 from igmstan.selections.data import Selections
-from igmstan.selections.participants import Participants, Totals
 
 # Conditions with fewer units than this are taken together, to estimate R.
 _FEW_PEOPLE, _FEW_TRIALS = 5, 3

@@ -12,17 +12,14 @@ s is 0 for equal sizes, and t for p = ½. X² is taken as scale × χ², with th
 match those moments. Once it is divided by an estimated design effect, F replaces χ².
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc
 
-from igmstan._support.arrays import Floats, Ints
+from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.errors import InputError
 from igmstan.inference.design_effect import card_effects

@@ -10,7 +10,7 @@ import pandas as pd
 
 from igmstan._support.arrays import Floats
 from igmstan._support.text import count_of
-from igmstan.backend.build import Executable
+from igmstan.backend.programs import Executable
 from igmstan.backend.sampling import Sampling, sample
 from igmstan.errors import InputError
 from igmstan.options import check_number, check_whole

@@ -1,14 +1,189 @@
-"""A population of conditions: draws of its parameters, and their prior."""
+"""The hierarchical structure: its moderators' design, a population's draws, and their prior."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from igmstan._support.arrays import Bools, Floats
-from igmstan.inference.moderators import Design
+from igmstan._support.text import clean_text
+from igmstan.errors import InputError
 from igmstan.models.model import Model
 from igmstan.models.priors import draw_beta, log_beta
+from igmstan.options import check_choice, check_number
+from igmstan.selections.data import Selections
+
+MAX_COEFFICIENTS = 50
+_COLLINEAR = 1e-6
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Coded by orthonormal sum-to-zero contrasts, so that no level is special."""
+
+    name: str
+    levels: tuple[str, ...]
+    prior_sd: float
+
+    @property
+    def reported(self) -> dict[str, Floats]:
+        """Each level's departure from the mean of the levels, as weights on the columns."""
+        return {f"{self.name}={level}": row for level, row in self.points.items()}
+
+    @property
+    def points(self) -> dict[str, Floats]:
+        """Each level's row of the design."""
+        from scipy.linalg import helmert
+
+        # By the alphabet, so that a seed gives the same draws in whatever order the levels come.
+        rows = dict(zip(sorted(self.levels), helmert(len(self.levels)).T, strict=True))
+        return {level: rows[level] for level in self.levels}
+
+    def columns(self, values: Sequence[object]) -> Floats:
+        points = self.points
+        return np.array([points[check_choice(self.name, clean_text(v), points)] for v in values])
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """Standardised, so its coefficient is the change in a logit for one SD."""
+
+    name: str
+    mean: float
+    sd: float
+    prior_sd: float
+
+    @property
+    def reported(self) -> dict[str, Floats]:
+        return {self.name: np.ones(1)}
+
+    @property
+    def points(self) -> dict[str, Floats]:
+        return {
+            f"{self.mean + z * self.sd:.4g} (mean {z:+d} SD)": np.full(1, float(z)) for z in (1, -1)
+        }
+
+    def columns(self, values: Sequence[object]) -> Floats:
+        numbers = [check_number(self.name, value, -1e300, 1e300, self.mean) for value in values]
+        return np.asarray((np.array(numbers)[:, None] - self.mean) / self.sd)
+
+
+@dataclass(frozen=True)
+class Design:
+    """The moderators, and `moderated`: the parameters that they predict."""
+
+    terms: tuple[Factor | Numeric, ...] = ()
+    moderated: tuple[str, ...] = ()
+
+    def _widths(self) -> list[int]:
+        return [len(next(iter(term.points.values()))) for term in self.terms]
+
+    @property
+    def factor_names(self) -> list[str]:
+        return [term.name for term in self.terms if isinstance(term, Factor)]
+
+    @property
+    def kinds(self) -> set[str]:
+        return {"factor" if isinstance(term, Factor) else "numeric" for term in self.terms}
+
+    @property
+    def prior_sd(self) -> Floats:
+        """Of each column's coefficient."""
+        return np.repeat([term.prior_sd for term in self.terms], self._widths()).astype(float)
+
+    def used(self, parameters: Sequence[str]) -> Bools:
+        """For each parameter: whether it has a centre (always), and then each column's effect."""
+        return np.array([[True, *[k in self.moderated] * len(self.prior_sd)] for k in parameters])
+
+    def matrix(self, data: Selections) -> Floats:
+        """A row for each condition."""
+        parts = (term.columns(data.column(term.name).tolist()) for term in self.terms)
+        return np.hstack([np.empty((len(data), 0)), *parts])
+
+    def row(self, values: Mapping[str, object]) -> Floats:
+        """The row of a new condition, which must give every moderator a value."""
+        names = [term.name for term in self.terms]
+        if set(values) != set(names):
+            raise InputError(
+                f"moderators has {list(values)}, but this fit needs a value for each of {names}."
+            )
+        return np.hstack([[], *(term.columns([values[term.name]])[0] for term in self.terms)])
+
+    def _placed(self, term: Factor | Numeric, own: Floats) -> Floats:
+        parts = zip(self.terms, self._widths(), strict=True)
+        return np.hstack([own if other is term else np.zeros(width) for other, width in parts])
+
+    def reported(self) -> dict[str, Floats]:
+        """The coefficients that users see, as weights on all columns."""
+        return {k: self._placed(t, row) for t in self.terms for k, row in t.reported.items()}
+
+    def points(self, term: Factor | Numeric) -> dict[str, Floats]:
+        """The row at each level of one moderator, with the others at their centre."""
+        return {level: self._placed(term, row) for level, row in term.points.items()}
+
+
+def levels_of(data: Selections, name: str) -> list[str]:
+    """A column's levels, in the user's order. One that is typed in two ways is refused."""
+    levels: dict[str, str] = {}
+    for level in data.levels(name)[1]:
+        if (first := levels.setdefault(level.casefold(), level)) != level:
+            raise InputError(
+                f"{name} has both {first!r} and {level!r}. Spell them alike if they are one "
+                "level, or give them clearly different names."
+            )
+    return list(levels.values())
+
+
+def make_design(
+    data: Selections,
+    moderators: Sequence[str],
+    factors: Sequence[str],
+    moderated: Sequence[str],
+    factor_scale: float,
+    numeric_scale: float,
+) -> Design:
+    """Check the moderators. Text is a factor, and so is any column named in `factors`."""
+    terms: list[Factor | Numeric] = []
+    for name in moderators:
+        values = data.column(name)
+        if values.nunique() < 2:
+            raise InputError(
+                f"The moderator {name!r} is {clean_text(values.iloc[0])!r} in every condition, so "
+                "it can explain nothing. Leave it out."
+            )
+        if name in factors or values.dtype.kind not in "iuf":
+            levels = tuple(levels_of(data, name))
+            # Two levels' rows are √2 apart, so their difference has SD factor_scale.
+            terms.append(Factor(name, levels, factor_scale / 2**0.5))
+        elif not np.isfinite(numbers := np.sort(values.to_numpy(float))).all():
+            raise InputError(f"The moderator {name!r} has an infinite value. Correct it.")
+        else:
+            terms.append(
+                Numeric(name, float(numbers.mean()), float(numbers.std(ddof=1)), numeric_scale)
+            )
+        _check_newest(data, terms, values)
+    return Design(tuple(terms), tuple(moderated))
+
+
+def _check_newest(data: Selections, terms: list[Factor | Numeric], values: pd.Series) -> None:
+    name = terms[-1].name
+    width = sum(len(term.levels) - 1 if isinstance(term, Factor) else 1 for term in terms)
+    if width > (most := min(MAX_COEFFICIENTS, len(data) - 2)):
+        raise InputError(
+            f"With {name!r} ({values.nunique():,} distinct values) the moderators need {width:,} "
+            f"coefficients, and {len(data):,} conditions allow at most {most}. Use fewer "
+            "moderators or levels; if it should be numeric, check it for text."
+        )
+    matrix = Design(tuple(terms)).matrix(data)
+    sizes = np.linalg.svd(matrix - matrix.mean(axis=0), compute_uv=False)
+    if sizes[-1] < _COLLINEAR * sizes[0]:
+        others = " and ".join(repr(term.name) for term in terms[:-1])
+        raise InputError(
+            f"The moderator {name!r} is collinear with {others}: it can be worked out from them, "
+            "or they from it, so their effects cannot be told apart. Leave one out."
+        )
 
 
 @dataclass(frozen=True)

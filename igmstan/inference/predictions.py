@@ -1,16 +1,13 @@
 """What the information gain model predicts for given parameters, or under a prior."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Floats, Ints
+from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
 from igmstan.inference.two_parameter.exact import draw_from_prior
@@ -108,7 +105,7 @@ def prior_predictive(
     epsilon: float = DEFAULT_EPSILON,
     draws: int = 4000,
     seed: int | None = None,
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """What a prior expects of a study.
 
     Args:
@@ -132,7 +129,7 @@ def prior_predictive(
 
 def studies_at(
     model: Model, theta: Floats, n: int, design_effect: float, random: np.random.Generator
-) -> xr.Dataset:
+) -> "xr.Dataset":
     """The parameters by draw, each with the `counts` of a simulated study."""
     import xarray as xr
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from igmstan._support.arrays import Floats
-from igmstan.backend.build import Executable, build
+from igmstan.backend.programs import Executable, build
 from igmstan.backend.sampling import Sampling
 from igmstan.inference.nuts import DEFAULT_TARGET, Chains, Request, run_chains
 from igmstan.inference.population import Population, PopulationPrior

@@ -5,10 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.text import numbered
 from igmstan.errors import InputError
 from igmstan.models.families import MULTINOMIAL

@@ -5,10 +5,9 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.files import STAN_FOLDER
 from igmstan.backend.programs import Program, load_program
 from igmstan.errors import InputError

@@ -5,10 +5,9 @@ from enum import StrEnum
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import betaln, log_expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats
 from igmstan.errors import InputError
 from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import check_number

@@ -11,9 +11,8 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Floats, Ints
+from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.files import BLANK, is_intact, with_checksum, written_atomically
 from igmstan.backend.cache import cache_folder, cache_key
 

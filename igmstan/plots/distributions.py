@@ -1,7 +1,5 @@
 """Figures of a posterior's draws."""
 
-from __future__ import annotations
-
 from typing import cast
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Figures with a row for each interval."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """Figures of selection rates: observed, predicted, and across the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

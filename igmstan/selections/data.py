@@ -9,13 +9,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Bools, Counts, Floats, Ints
+from igmstan._support.arrays import ArrayLike, Bools, Counts, Floats, Ints
 from igmstan._support.text import clean_text, count_of, numbered
 from igmstan.errors import InputError, RowError
-from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
-from igmstan.selections.participants import Participants
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN, Participants
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000

@@ -6,14 +6,15 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from typing_extensions import TypeAliasType
 
+from igmstan._support.arrays import ArrayLike
 from igmstan.errors import InputError
 from igmstan.selections.data import Selections, make_selections
 from igmstan.selections.reading.read import Source, read_selections
 from igmstan.selections.reading.sources import is_paths
 
-Data = Selections | Source | Mapping[str, ArrayLike] | ArrayLike
+Data = TypeAliasType("Data", Selections | Source | Mapping[str, ArrayLike] | ArrayLike)
 
 
 def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:

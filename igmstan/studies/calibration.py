@@ -1,7 +1,5 @@
 """Simulation-based calibration: a right sampler ranks the truth uniformly among its draws."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +13,11 @@ from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
 from igmstan.estimators.choice import make_estimator
-from igmstan.inference.moderators import Design
-from igmstan.inference.population import PopulationPrior
+from igmstan.inference.population import Design, PopulationPrior
 from igmstan.inference.two_parameter.exact import draw_from_prior
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import (
-    DEFAULT_EPSILON,
-    DEFAULT_LEVEL,
-    check_choice,
-    check_whole,
-    refuse_unused,
-)
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_whole, refuse_unused
 from igmstan.selections.data import MAX_N
 from igmstan.studies.simulated import FolderPath, fit_all, simulated_datasets, study_folder
 
@@ -76,7 +67,7 @@ class Calibration:
         sampled = len(self.ranks) - self.replaced
         return sampled >= _LEAST_SAMPLED * sum(self.outcomes.values()) and self.p_value >= _ALPHA
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Each parameter's departure from uniform ranks, with a 95% band for the whole curve."""
         from igmstan.plots.studies import calibration
 

@@ -1,14 +1,12 @@
 """Design analysis: how many participants do I need?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from igmstan._support.arrays import ArrayLike
 from igmstan._support.seeds import random_stream
 from igmstan.errors import InputError
 from igmstan.models.information_gain import information_gain_model
@@ -52,7 +50,7 @@ class DesignAnalysis:
         from_here_on = enough[::-1].cummin()[::-1]
         return int(self.table.index[from_here_on][0]) if from_here_on.any() else None
 
-    def plot(self, *, ax: Axes | None = None) -> Axes:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """The two chances and the interval widths against n, ± 2 Monte Carlo errors."""
         from igmstan.plots.studies import design
 

@@ -1,27 +1,19 @@
 """Parameter recovery: how close do the estimates come to a known truth?"""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from igmstan._support.arrays import ArrayLike
 from igmstan._support.seeds import random_stream
 from igmstan._support.text import column_names
 from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
 from igmstan.models.information_gain import information_gain_model
-from igmstan.options import (
-    DEFAULT_EPSILON,
-    check_choice,
-    check_number,
-    check_whole,
-    refuse_unused,
-)
+from igmstan.options import DEFAULT_EPSILON, check_choice, check_number, check_whole, refuse_unused
 from igmstan.studies.simulated import (
     FolderPath,
     fit_all,
@@ -56,7 +48,7 @@ class Recovery:
         index = pd.MultiIndex.from_tuples([key for key, _ in groups], names=keys)
         return pd.DataFrame([_performance(fits) for _, fits in groups], index)
 
-    def plot(self, parameter: str | None = None, *, ax: Axes | None = None) -> Axes:
+    def plot(self, parameter: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
         """Two estimators against each other, as in the paper, or one against the truth."""
         from igmstan.plots.studies import recovery
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from igmstan._support.arrays import Floats, Ints
+from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.cpus import available_cpus
 from igmstan._support.seeds import resolve_seed
 from igmstan.batch.executors import local_processes

@@ -19,8 +19,7 @@ from measure import WATCHED
 
 from igmstan import Selections, stan_data
 from igmstan._support.cpus import available_cpus
-from igmstan.backend.build import build
-from igmstan.backend.programs import load_program
+from igmstan.backend.programs import build, load_program
 from igmstan.backend.sampling import Sampling, sample
 
 Peer = Callable[[int], dict[str, np.ndarray]]

@@ -14,7 +14,7 @@ from measure import timed_process
 
 import igmstan as igm
 from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
-from igmstan.selections.reading.names import PATTERNS
+from igmstan.selections.reading.spellings import PATTERNS
 
 _FACES = dict(zip("EK47", CARDS, strict=True))
 _READ = """

@@ -84,7 +84,7 @@ def million(_: igm.Selections) -> None:
 
 def cold_start(_: igm.Selections) -> None:
     """From an empty cache to the first result. Installing CmdStan is timed apart."""
-    install = "from igmstan.backend.install import install_toolchain; install_toolchain()"
+    install = "from igmstan.backend.toolchain import install_toolchain; install_toolchain()"
     for file in (DATA_FOLDER / "oaksford_chater_1994.csv", SIMULATED / "simulated_34.csv"):
         with tempfile.TemporaryDirectory() as cache:
             environment = {**os.environ, "IGMSTAN_CACHE": cache}

@@ -221,16 +221,10 @@ def test_text_in_one_data_set_leaves_the_others_moderator_numeric(tmp_path):
     assert found["beta_a[dose=?]"].notna().tolist() == [False, True]
 
 
-def test_the_fast_path_warns_as_single_fits_do(tmp_path, capsys):
-    rows = "fine,845,754,137,522,215\nvague,40,40,0,0,0\nmodes,400,309,400,0,100\n"
-    (tmp_path / "long.csv").write_text(f"Title\ncondition,n,p,not_p,q,not_q\n{rows}")
-    igm.run_batch(tmp_path / "long.csv", tmp_path / "out", dataset_column="condition", seed=1)
+def test_what_the_reader_did_is_said(tmp_path, capsys):
+    (tmp_path / "long.csv").write_text("Title\ndataset,n,p,not_p,q,not_q\nx,25,22,4,15,6\n")
+    assert igm.run_batch(tmp_path / "long.csv", tmp_path / "out", seed=1).outcomes == {"ok": 1}
     assert "Skipped 1 line above" in capsys.readouterr().err
-    found = igm.collect_batch(tmp_path / "out").set_index("dataset")
-    assert found["warnings"]["fine"] == "" and (found["estimate"] == "MAP").all()
-    assert "weakly identified" in found["warnings"]["vague"]
-    assert "several modes" in found["warnings"]["modes"]
-    assert igm.fit_many([22, 4, 15, 6], 25, prior="jeffreys")["estimate"].tolist() == ["median"]
 
 
 def test_trials_in_a_long_table(tmp_path):

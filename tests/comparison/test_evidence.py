@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 import twin
 from helpers import CARDS, cases
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from scipy import stats
 from scipy.special import betaln, logsumexp
 

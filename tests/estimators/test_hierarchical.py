@@ -7,8 +7,7 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp
 
 import igmstan as igm
-from igmstan.inference.moderators import Design
-from igmstan.inference.population import Population
+from igmstan.inference.population import Design, Population
 from igmstan.inference.two_parameter.integrated import Likelihood
 from igmstan.models.information_gain import information_gain_model
 

@@ -1,15 +1,22 @@
 """Damage is found and named, and what earlier formats stored still opens."""
 
+import json
+import re
 import shutil
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import STORED, long_table
+import xarray as xr
+from helpers import ROOT, STORED, long_table
 
 import igmstan as igm
 from igmstan.backend.cache import cache_folder
 from igmstan.models.information_gain import InformationGain
+
+# What the releases that wrote those formats gave for each file.
+EARLIER = json.loads((ROOT / "tests" / "reference" / "stored_fits.json").read_text("utf-8"))
 
 
 def damaged(content, tries):
@@ -113,3 +120,38 @@ def test_a_stored_fit_keeps_its_order_of_levels():
     data = igm.load_fit(STORED / "levels_v2.nc").data
     assert data.columns["content"].tolist() == ["abstract", "deontic"]
     assert data.levels("content")[1] == ["deontic", "abstract"]
+
+
+@pytest.mark.parametrize("name", EARLIER)
+def test_a_migrated_fit_is_what_its_own_release_showed_and_saves_anew(name, tmp_path):
+    migrated, expected = igm.load_fit(STORED / name), EARLIER[name]
+    migrated.save(tmp_path / "again.nc")
+    for fit in (migrated, igm.load_fit(tmp_path / "again.nc")):
+        assert repr(fit).splitlines() == expected["printed"]
+        assert fit.data.fingerprint == expected["fingerprint"]
+        assert fit.predictive().sum(["draw", "condition"]).values.tolist() == expected["replicates"]
+        if "last_draw" in expected:
+            assert fit.draws().iloc[-1].tolist() == pytest.approx(expected["last_draw"], abs=1e-12)
+            pointwise = fit.to_arviz().log_likelihood["counts"]
+            assert float(pointwise.sum()) == pytest.approx(expected["log_likelihood"])
+
+
+def test_a_file_has_named_variables_and_none_of_our_classes(fits, tmp_path):
+    fits["moderated"].save(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
+        assert tree["igmstan/logits"].dims == ("chain", "draw", "unit", "parameter")
+        assert tree["posterior/b"].dims == ("chain", "draw", "condition")
+        assert {"log_likelihood", "posterior_predictive", "sample_stats"} < set(tree.children)
+        assert not re.search("Fit|Population|Selections|Factor", tree.attrs["igmstan_fit"])
+
+
+def test_many_pooled_conditions_make_a_small_file_and_are_checked_in_parts(tmp_path):
+    fit = igm.fit_bayes(igm.simulate(0.26, 0.31, [30] * 2000, seed=1), method="exact", seed=1)
+    fit.save(tmp_path / "fit.nc")
+    assert (tmp_path / "fit.nc").stat().st_size < 5_000_000
+    tracemalloc.start()
+    checks = igm.check_fit(igm.load_fit(tmp_path / "fit.nc"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # All 4,000 replicates at once would take 256 MB.
+    assert peak < 150_000_000 and checks.p_value > 0.01 and checks.misfitting == []

@@ -1,13 +1,20 @@
 import numpy as np
 import pytest
 from helpers import cases, counts_of
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
+from scipy import stats
 
 import igmstan as igm
 from igmstan.inference import nuts
 
 POOLED, HARD = cases("pooled_fits"), cases("hard_cases")
+
+
+def peak_of(draws):
+    """Of a kernel density, reflected at 0 and 1."""
+    points = np.linspace(draws.min(), draws.max(), 200)
+    density = stats.gaussian_kde(draws, 0.25)
+    return points[(density(points) + density(-points) + density(2 - points)).argmax()]
 
 
 def test_the_papers_numbers(fits):
@@ -23,7 +30,9 @@ def test_reference_posteriors(case):
     row = POOLED[case]
     fit = igm.fit_bayes(*counts_of(row), seed=1)
     assert fit.method == "nuts" and fit.diagnostics.converged
-    summary = fit.summary().rename(columns={"estimate": "mode"})
+    # The summary's own estimate is the quadrature's, so the chains' mode is found here.
+    modes = {name: peak_of(draws.to_numpy()) for name, draws in fit.draws().items()}
+    summary = fit.summary().assign(mode=modes)
     for name in "abc":
         for column, sds in {"mean": 0.2, "lower": 0.6, "upper": 0.6, "mode": 0.6}.items():
             if (key := f"{name}_{column}") in row:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CARDS, PATTERNS, ROOT, commands_in
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import igmstan as igm
 

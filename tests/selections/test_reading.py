@@ -13,8 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from helpers import CARDS, PATTERNS, ROOT
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import igmstan as igm
 from igmstan.selections import datasets

@@ -14,8 +14,7 @@ from scipy import stats
 from scipy.special import logit
 
 import igmstan as igm
-from igmstan.backend.build import build
-from igmstan.backend.programs import load_program
+from igmstan.backend.programs import build, load_program
 from igmstan.models.information_gain import default_programs, information_gain_model
 
 ONCE = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=fixed_param"

@@ -16,8 +16,8 @@ import pytest
 from helpers import IGMSTAN, ROOT, environment, run, wait_for
 
 import igmstan as igm
-from igmstan._support.cpus import available_cpus
-from igmstan.backend import build as building
+from igmstan._support.cpus import available_cpus, cpu_limit
+from igmstan.backend import programs as building
 
 PAPER = ROOT / "data" / "oaksford_chater_1994.csv"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and permissions")
@@ -176,3 +176,8 @@ def test_the_users_own_cmdstan_is_used(bare, programs):
     result = run(*IGMSTAN, "fit", PAPER, "--estimator", "mle", IGMSTAN_OFFLINE=1, **variables)
     assert "G2 = 4.29" in result.stdout, result.stderr
     assert not (bare["IGMSTAN_CACHE"] / "toolchain").exists()
+
+
+def test_chains_do_not_depend_on_how_many_run_at_once(paper, fits):
+    with cpu_limit(1):
+        assert igm.fit_bayes(paper, seed=1).draws().equals(fits["nuts"].draws())

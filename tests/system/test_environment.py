@@ -25,7 +25,7 @@ import igmstan as igm
 from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan._support.files import write_file, written_atomically
 from igmstan.backend.cache import lock
-from igmstan.backend.install import install_toolchain
+from igmstan.backend.toolchain import install_toolchain
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses cgroups, flock and ACLs")
 
@@ -99,7 +99,7 @@ def test_cmdstan_comes_from_the_users_mirror(mirror, tmp_path, tool):
     (tmp_path / tool / "config.toml").write_text(f'[mirrors]\n"{upstream}" = ["{mirror}"]\n')
     # As a proxy, the server refuses whatever would go past the mirror.
     proxy = {"https_proxy": mirror, "HTTPS_PROXY": mirror, "no_proxy": "127.0.0.1"}
-    script = "from igmstan.backend.install import install_toolchain; install_toolchain()"
+    script = "from igmstan.backend.toolchain import install_toolchain; install_toolchain()"
     places = {"HOME": tmp_path, "XDG_CONFIG_HOME": tmp_path, "IGMSTAN_CACHE": tmp_path / "cache"}
     result = run(sys.executable, "-c", script, IGMSTAN_OFFLINE=0, **places, **proxy)
     assert result.returncode == 0, result.stderr

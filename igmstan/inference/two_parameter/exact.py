@@ -5,14 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import logit
 
-from igmstan._support.arrays import Counts, Floats
-from igmstan.inference.rows import Columns, in_chunks
-from igmstan.inference.two_parameter.quadrature.draws import draw_logits
-from igmstan.inference.two_parameter.quadrature.integrate import integrate
-from igmstan.inference.two_parameter.quadrature.joint import Posterior, log_joint_density
-from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
-from igmstan.inference.two_parameter.quadrature.summaries import Summaries, summarise
-from igmstan.inference.two_parameter.quadrature.surface import Surface
+from igmstan._support.arrays import Columns, Counts, Floats
+from igmstan._support.cpus import in_chunks
 from igmstan.models.model import FAR_LOGIT, Model, TwoParameterModel, two_parameter
 from igmstan.models.priors import (
     BetaPrior,
@@ -24,6 +18,11 @@ from igmstan.models.priors import (
     shapes_of,
 )
 from igmstan.selections.data import Effective
+
+from .quadrature.integrate import integrate
+from .quadrature.joint import Posterior, draw_logits, log_joint_density
+from .quadrature.lattice import SMOOTH, Surface
+from .quadrature.summaries import Summaries, summarise
 
 
 def weights_of(counts: Counts, n: Counts) -> Floats:

@@ -13,7 +13,8 @@ from scipy.special import logsumexp, softmax
 from igmstan._support.arrays import Floats
 from igmstan.errors import AccuracyError
 from igmstan.inference.population import Population, PopulationPrior
-from igmstan.inference.two_parameter.integrated import Likelihood
+
+from .integrated import Likelihood
 
 _BATCH = 1500
 _MOST_FOR_EVIDENCE, _FEWEST_FOR_DRAWS, _MOST_FOR_DRAWS = 16, 8, 40

@@ -10,14 +10,13 @@ from igmstan._support.text import count_of, listing
 from igmstan.errors import InputError, RowError
 from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
 from igmstan.selections.data import check_whole_counts
-from igmstan.selections.reading.card_maps import Faces
-from igmstan.selections.reading.cells import parse_number
-from igmstan.selections.reading.columns import Columns, Reading
-from igmstan.selections.reading.lists import BITS, BLANK, answer_in, digits_in
-from igmstan.selections.reading.marks import TICKS_NOTE, refuse_gaps
-from igmstan.selections.reading.names import PATTERNS
-from igmstan.selections.reading.people import who_answered
-from igmstan.selections.reading.sheet import ITEM, Sheet
+
+from .card_maps import Faces
+from .columns import TICKS_NOTE, Columns, Reading, refuse_gaps
+from .lists import BITS, BLANK, answer_in, digits_in
+from .people import who_answered
+from .sheet import ITEM, Sheet
+from .spellings import PATTERNS, parse_number
 
 TRIAL_NAMES = ["trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex"]
 TRIAL_NAMES += ["item", "rule", "task", "problem", "block", "session", "condition"]

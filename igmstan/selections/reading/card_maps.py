@@ -14,14 +14,10 @@ import pandas as pd
 from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-from igmstan.selections.reading.names import CARD_NAMES, Naming, name_key
-from igmstan.selections.reading.sheet import Sheet
-from igmstan.selections.reading.sources import (
-    FileOptions,
-    FilePath,
-    sheet_from_files,
-    sheet_from_frame,
-)
+
+from .sheet import Sheet
+from .sources import FileOptions, FilePath, sheet_from_files, sheet_from_frame
+from .spellings import CARD_NAMES, Naming, name_key
 
 Faces = Mapping[str, str]
 Cards = Mapping[Any, Any] | pd.DataFrame | FilePath

@@ -1,5 +1,6 @@
-"""From a sheet's answers or card counts to checked conditions."""
+"""From a sheet's answers or card counts to checked conditions, with no totals row among them."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,17 +8,16 @@ import pandas as pd
 
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import count_of, listing
-from igmstan.errors import InputError
+from igmstan.errors import InputError, RowError
+from igmstan.selections.cards import Participants
 from igmstan.selections.data import KEEP_NA, MAX_CONDITIONS, Selections, checked_counts
-from igmstan.selections.participants import Participants
-from igmstan.selections.reading.answers import Answers, CardCounts, read_answers
-from igmstan.selections.reading.cells import ERRORS, MISSING
-from igmstan.selections.reading.columns import Columns, Reading
-from igmstan.selections.reading.grids import ROW_NAMES
-from igmstan.selections.reading.names import name_key
-from igmstan.selections.reading.people import who_answered, with_a_persons_name
-from igmstan.selections.reading.sheet import ITEM, Sheet
-from igmstan.selections.reading.totals import refuse_totals_row
+
+from .answers import Answers, CardCounts, read_answers
+from .columns import Columns, Reading
+from .grids import ROW_NAMES
+from .people import who_answered, with_a_persons_name
+from .sheet import ITEM, Sheet
+from .spellings import ERRORS, MISSING, name_key
 
 _FILL_IN = "Fill it in, or leave out the rows that lack it."
 _NO_VALUE = MISSING - {""}
@@ -183,3 +183,49 @@ def _counts_note(name: str) -> str:
         f"Card counts do not keep who answered, so {name!r} is an ordinary column and every "
         "trial counts as another person's. Read a row for each trial, or give `design_effect`."
     )
+
+
+_TOTAL = r"(?:grand ?|sub-? ?)?(?:totals?|totaal|totale|sum|summe|suma|somme|gesamt|overall)"
+_NAME = re.compile(rf"(?i){_TOTAL}:?")
+_WORDS = re.compile(f"{_TOTAL}|all|pooled")
+_HINT = re.compile(rf"(?i)\b(?:{_WORDS.pattern})\b")
+# Below this n, one condition can equal the sum of the others by chance.
+_BEYOND_CHANCE = 10
+
+
+def refuse_totals_row(sheet: Sheet, numbers: Floats, labels: list[str], dataset: Ints) -> None:
+    """`numbers` has n in its first column, and then counts. `dataset` numbers each row's."""
+    rows = np.bincount(dataset)[dataset]
+    if rows.max() < 2:
+        return
+    named = np.zeros(len(numbers), dtype=bool)
+    hinted = np.zeros(len(numbers), dtype=bool)
+    for column in labels:
+        # One quick search of the whole column spares most columns a search of every label.
+        if not _WORDS.search("\n".join(texts := sheet.texts(column)).lower()):
+            continue
+        found = [*filter(_HINT.search, texts)]
+        hinted |= sheet.holds(column, found)
+        for text in filter(_NAME.fullmatch, found):
+            # A word that several rows share may be a moderator's level.
+            here = sheet.holds(column, [text])
+            named |= here & (np.bincount(dataset, here)[dataset] == 1) & (rows > 1)
+
+    if labels and not (unlabelled := sheet.holds(labels[0], [""])).all():
+        hinted |= unlabelled & (numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 1)
+
+    sums_others = np.ones(len(numbers), dtype=bool)
+    for counts in numbers.T:
+        if sums_others.any():
+            sums_others &= 2 * counts == np.bincount(dataset, counts)[dataset]
+    suspects = named | (sums_others & (hinted | ((numbers[:, 0] >= _BEYOND_CHANCE) & (rows > 2))))
+    if hinted.any():
+        # A subtotal is the sum of an unbroken run of rows just above it.
+        running = np.vstack([np.zeros_like(numbers[0]), np.cumsum(numbers, axis=0)])
+        start = np.searchsorted(running[:, 0], running[:-1, 0] - numbers[:, 0])
+        suspects |= hinted & (running[:-1] - running[start] == numbers).all(axis=1)
+    if suspects.any():
+        raise RowError(
+            f"{sheet.name_row(int(suspects.argmax()))} looks like a totals row, which would count "
+            "everyone twice. Remove it, or give the option `keep_totals` if it is a real condition."
+        )

@@ -12,8 +12,8 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import count_of
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-from igmstan.selections.reading.cells import MISSING, TICKS, parse_number, yes_or_no
-from igmstan.selections.reading.names import PATTERNS, Naming
+
+from .spellings import MISSING, PATTERNS, TICKS, Naming, parse_number, yes_or_no
 
 MAX_FILE_BYTES = 200_000_000
 MAX_CELLS = 100_000_000

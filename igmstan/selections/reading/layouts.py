@@ -7,14 +7,14 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-from igmstan.selections.reading.answers import TRIAL_NAMES
-from igmstan.selections.reading.cells import MISSING, CellError, parse_number
-from igmstan.selections.reading.columns import Columns, Reading
-from igmstan.selections.reading.grids import SAMPLE_ROWS
-from igmstan.selections.reading.lists import answer_in
-from igmstan.selections.reading.names import PATTERNS
-from igmstan.selections.reading.people import participant_columns, with_a_persons_name
-from igmstan.selections.reading.sheet import Sheet
+
+from .answers import TRIAL_NAMES
+from .columns import Columns, Reading
+from .grids import SAMPLE_ROWS
+from .lists import answer_in
+from .people import participant_columns, with_a_persons_name
+from .sheet import Sheet
+from .spellings import MISSING, PATTERNS, CellError, parse_number
 
 LAYOUTS = ("counts", "trials", "patterns", "frequencies", "cards")
 # How far 16 rounded percentages can sum from 100, in practice.

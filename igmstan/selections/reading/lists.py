@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from igmstan._support.text import clean_text
 from igmstan.selections.cards import CARDS
-from igmstan.selections.reading.cells import BLANKS, CellError, yes_or_no
-from igmstan.selections.reading.names import CARD_NAMES, name_key
+
+from .spellings import BLANKS, CARD_NAMES, CellError, name_key, yes_or_no
 
 BLANK = -1
 _MOST_BRACKETS = 100

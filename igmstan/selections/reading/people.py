@@ -9,10 +9,10 @@ import numpy as np
 
 from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
-from igmstan.selections.reading.cells import MISSING, as_texts
-from igmstan.selections.reading.columns import Reading
-from igmstan.selections.reading.names import name_key
-from igmstan.selections.reading.sheet import Sheet
+
+from .columns import Reading
+from .sheet import Sheet
+from .spellings import MISSING, as_texts, name_key
 
 _PERSON = re.compile(
     r"(participant(private|public)?|subject|subj|sub|person|respondent|worker|user|ppt?|vp)"

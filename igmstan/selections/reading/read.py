@@ -1,7 +1,5 @@
 """`read_selections`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,14 +12,14 @@ from igmstan._support.text import column_names, count_of
 from igmstan.errors import InputError
 from igmstan.options import check_choice, refuse_unused
 from igmstan.selections.data import Selections
-from igmstan.selections.reading.card_maps import Cards, card_maps
-from igmstan.selections.reading.columns import Columns, Reading
-from igmstan.selections.reading.conditions import read_conditions
-from igmstan.selections.reading.layouts import LAYOUTS, detect_layout
-from igmstan.selections.reading.names import Naming, name_key
-from igmstan.selections.reading.rows import rows_where, without_qualtrics_headers
-from igmstan.selections.reading.sheet import Sheet
-from igmstan.selections.reading.sources import (
+
+from .card_maps import Cards, card_maps
+from .columns import Columns, Reading
+from .conditions import read_conditions
+from .layouts import LAYOUTS, detect_layout
+from .reshaping import name_whole_answers, rows_where, stack_items, without_qualtrics_headers
+from .sheet import Sheet
+from .sources import (
     WORKBOOKS,
     FileOptions,
     FilePath,
@@ -30,7 +28,7 @@ from igmstan.selections.reading.sources import (
     sheet_from_files,
     sheet_from_frame,
 )
-from igmstan.selections.reading.wide import name_whole_answers, stack_items
+from .spellings import Naming, name_key
 
 Source = FilePath | Sequence[FilePath] | pd.DataFrame
 Names = str | Sequence[str]

@@ -11,14 +11,8 @@ import pandas as pd
 from igmstan._support.arrays import Bools, Floats, Ints
 from igmstan._support.text import listing
 from igmstan.errors import InputError, RowError
-from igmstan.selections.reading.cells import (
-    MISSING,
-    NOT_CALCULATED,
-    CellError,
-    is_ambiguous,
-    parse_number,
-)
-from igmstan.selections.reading.names import name_key
+
+from .spellings import MISSING, NOT_CALCULATED, CellError, is_ambiguous, name_key, parse_number
 
 ITEM = "item"
 _DECIMAL_ADVICE = (

@@ -14,18 +14,11 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.options import check_choice
-from igmstan.selections.reading.cells import as_texts
-from igmstan.selections.reading.grids import (
-    MAX_FILE_BYTES,
-    Grid,
-    check_size,
-    find_header,
-    refuse_duplicate_names,
-    table_in,
-)
-from igmstan.selections.reading.names import Naming, name_key
-from igmstan.selections.reading.sheet import Sheet
-from igmstan.selections.reading.text_files import text_grid
+
+from .grids import MAX_FILE_BYTES, Grid, check_size, find_header, refuse_duplicate_names, table_in
+from .sheet import Sheet
+from .spellings import Naming, as_texts, name_key
+from .text_files import text_grid
 
 FilePath = str | os.PathLike[str]
 MAX_BYTES_TOGETHER = 1_000_000_000
@@ -172,7 +165,7 @@ def _grid_of(path: Path, naming: Naming, options: FileOptions, delimiters: dict[
     content = _content(path)
     if path.suffix.lower() not in WORKBOOKS:
         return text_grid(path, content, options.encoding, options.delimiter, delimiters)
-    from igmstan.selections.reading.workbooks import workbook_grids
+    from .workbooks import workbook_grids
 
     grids = {str(grid.sheet): grid for grid in workbook_grids(path, content)}
     if options.sheet is not None:

@@ -14,7 +14,8 @@ import numpy as np
 
 from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
-from igmstan.selections.reading.grids import MAX_FILE_BYTES, SAMPLE_ROWS, Grid, check_size, encode
+
+from .grids import MAX_FILE_BYTES, SAMPLE_ROWS, Grid, check_size, encode
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _ENCODINGS += ["cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030"]

@@ -15,8 +15,9 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from igmstan._support.text import clean_text, count_of, listing
 from igmstan.errors import InputError
-from igmstan.selections.reading.cells import NOT_CALCULATED
-from igmstan.selections.reading.grids import Grid, check_size, encode
+
+from .grids import Grid, check_size, encode
+from .spellings import NOT_CALCULATED
 
 MAX_UNPACKED_BYTES = 500_000_000
 

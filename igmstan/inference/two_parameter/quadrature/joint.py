@@ -1,20 +1,19 @@
-"""One data set's exact posterior: its summaries, density, joint mode and regions."""
+"""One data set's exact joint posterior: its density, mode, regions and independent draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from igmstan._support.arrays import Bools, Floats
+from igmstan._support.arrays import ArrayLike, Bools, Floats
 from igmstan._support.cpus import single_threaded_blas
-from igmstan.inference.two_parameter.quadrature.integrate import Integral, integrate
-from igmstan.inference.two_parameter.quadrature.lattice import SMOOTH
-from igmstan.inference.two_parameter.quadrature.summaries import summarise
-from igmstan.inference.two_parameter.quadrature.surface import Surface
 from igmstan.options import check_level
+
+from .integrate import Integral, integrate
+from .lattice import SIDE, SMOOTH, Surface, warp
+from .summaries import summarise
 
 REGION_LEVELS = (0.5, 0.9, 0.95, 0.99)
 _OUTLINE_NODES = 400
@@ -141,3 +140,38 @@ class Region:
     def contains(self, first: ArrayLike, second: ArrayLike) -> Bools:
         """Whether points, such as (a, b), are in the region."""
         return self._posterior.density(first, second) >= self.density
+
+
+# Cells that bend more sharply than this hold no mass to speak of.
+_SHARPEST = 2.0
+
+
+def draw_logits(integral: Integral, size: int, random: np.random.Generator) -> Floats:
+    """`size` × 2 logits from a single posterior.
+
+    Within a cell the log density is taken as its node's quadratic: a tilted draw, then rejection.
+    Uniform jitter would add a twelfth of the cell's squared width to the variance.
+    """
+    slopes = np.gradient(integral.log_mass, axis=(1, 2), edge_order=2)
+    xx, xy = np.gradient(slopes[0], axis=(1, 2), edge_order=2)
+    yy = np.gradient(slopes[1], axis=2, edge_order=2)
+    bends = np.clip(np.stack([xx, xy, yy]).reshape(3, -1), -_SHARPEST, _SHARPEST)
+    tilt = np.clip(np.reshape(slopes, (2, -1)), -12, 12)
+    tilt[np.abs(tilt) < 1e-5] = 1e-5
+    ceiling = (np.maximum(bends[0], 0) + 2 * np.abs(bends[1]) + np.maximum(bends[2], 0)) / 8
+    weight = integral.mass.ravel() * (np.sinh(tilt / 2) / tilt).prod(axis=0) * np.exp(ceiling)
+    cumulative, rise = np.cumsum(weight), np.expm1(tilt)
+
+    accepted, wanted = [], size
+    while wanted > 0:
+        uniform = random.random((4, int(1.15 * wanted) + 20))
+        node = np.searchsorted(cumulative, uniform[0] * cumulative[-1])
+        offset = np.log(1 + uniform[1:3] * rise.take(node, axis=1)) / tilt.take(node, axis=1) - 0.5
+        dx, dy = offset
+        xx, xy, yy = bends.take(node, axis=1)
+        kept = np.log(1 - uniform[3]) < (xx * dx**2 + yy * dy**2) / 2 + xy * dx * dy - ceiling[node]
+        block, *within = np.unravel_index(node, integral.mass.shape)
+        position = SIDE * integral.lattice.block[block] + (np.array(within) + 0.5 + offset).T
+        accepted.append(position[kept])
+        wanted -= int(kept.sum())
+    return warp(np.concatenate(accepted)[:size], integral.lattice.level[0])[0]

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from scipy.special import chdtrc, expit, ndtri
 
-from igmstan._support.arrays import Counts, Floats
-from igmstan.inference.rows import Columns, in_chunks
-from igmstan.inference.two_parameter.maximum.newton import expand_log_kernel, inverse_form
-from igmstan.inference.two_parameter.maximum.profile import profile_intervals
-from igmstan.inference.two_parameter.maximum.search import EDGES, INTERIOR, find_maxima
+from igmstan._support.arrays import Columns, Counts, Floats
+from igmstan._support.cpus import in_chunks
 from igmstan.models.model import Domain, Model
+
+from .profile import profile_intervals
+from .search import EDGES, INTERIOR, expand_log_kernel, find_maxima, inverse_form
 
 
 def many_maxima(

@@ -1,1 +1,0 @@
-"""Maximum likelihood on the table, for many data sets at once."""
