@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from igmstan._support.arrays import Columns, Counts
-from igmstan._support.messages import progress_bar
 from igmstan.options import setting
+from .arrays import Columns, Counts
+from .messages import progress_bar
 
 _limit: ContextVar[int | None] = ContextVar("cpu_limit", default=None)
 
@@ -32,53 +32,33 @@ def cpu_limit(cpus: int | None) -> AbstractContextManager[None]:
     return setting(_limit, cpus)
 
 
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+_controller = cache(ThreadpoolController)
+# The process's BLAS is limited from the first thread that enters to the last that leaves.
+_lock, _holders, _process_limit = threading.Lock(), list[None](), ExitStack()
 
 
-def _one_blas_thread() -> AbstractContextManager[object]:
-    limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
-    return limit
-
-
-class _SharedLimit:
-    """A limit on the process's BLAS, from the first thread that enters to the last that leaves."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limit = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._apart(lambda: self._limit.enter_context(_one_blas_thread()))
-            self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._apart(self._limit.close)
-
-    @staticmethod
-    def _apart(change: Callable[[], object]) -> None:
-        """While the thread that set a limit lives, threadpoolctl lets no other thread lift it."""
-        thread = threading.Thread(target=change)
-        thread.start()
-        thread.join()
-
-
-_shared_limit = _SharedLimit()
+def _apart(change: Callable[[], object]) -> None:
+    """While the thread that set a limit lives, threadpoolctl lets no other thread lift it."""
+    (thread := threading.Thread(target=change)).start()
+    thread.join()
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Our matrix products are small: BLAS threads would only multiply with our own."""
-    # NumPy's usual OpenBLAS has one limit for the process, and MKL has one for each thread.
-    with _shared_limit, _one_blas_thread():
-        yield
+    one_thread = partial(_controller().limit, limits=1, user_api="blas")
+    with _lock:
+        if not _holders:
+            _apart(lambda: _process_limit.enter_context(one_thread()))
+        _holders.append(None)
+    try:
+        with one_thread():  # OpenBLAS has one limit for the process, and MKL one for each thread
+            yield
+    finally:
+        with _lock:
+            _holders.pop()
+            if not _holders:
+                _apart(_process_limit.close)
 
 
 def in_chunks(
@@ -101,7 +81,4 @@ def in_chunks(
                 advance(len(chunk))
         finally:
             pool.shutdown(cancel_futures=True)
-    return {
-        name: np.concatenate([result.pop(name) for result in results])[position]
-        for name in list(results[0])
-    }
+    return {k: np.concatenate([part.pop(k) for part in results])[position] for k in [*results[0]]}

@@ -8,6 +8,8 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from igmstan.errors import BackendError, InputError
@@ -103,3 +105,9 @@ def is_intact(content: bytes) -> bool | None:
     for part in (view[:start], _ZEROS, view[end:]):
         digest.update(part)
     return digest.hexdigest().encode() == content[start:end]
+
+
+@cache
+def current_versions() -> dict[str, str]:
+    """The versions that a result depends on."""
+    return {name: version(name) for name in ("igmstan", "numpy", "scipy")}

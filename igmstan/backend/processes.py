@@ -17,6 +17,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any, TypeVar
@@ -24,9 +25,9 @@ from typing import Any, TypeVar
 import psutil
 
 from igmstan._support.cpus import available_cpus
-from igmstan.backend.cache import cache_folder
 from igmstan.errors import BackendError, ProgramError, TimeLimitError
 from igmstan.options import setting
+from .cache import cache_folder
 
 _NEARLY_FULL_BYTES = 1 << 20
 _FULL_DISK = (
@@ -65,14 +66,6 @@ def failure(doing: str, output: str, status: int = 0) -> BackendError:
     error = kind(f"Could not {doing}. {advice}\n{last_lines}".strip())
     error.output = output
     return error
-
-
-def not_executable(program: Path | str) -> BackendError:
-    """The error for a program that the system refuses to start."""
-    return BackendError(
-        f"The system refuses to run {program}. Its disk may be mounted noexec: set IGMSTAN_CACHE "
-        "to a folder where programs may run."
-    )
 
 
 @contextmanager
@@ -114,7 +107,10 @@ class Workspace:
         try:
             child = subprocess.run(command, cwd=self.folder, env=environment, **pipes)
         except PermissionError as error:
-            raise not_executable(command[0]) from error
+            raise BackendError(
+                f"The system refuses to run {command[0]}. Its disk may be mounted noexec: set "
+                "IGMSTAN_CACHE to a folder where programs may run."
+            ) from error
         if child.returncode:
             raise failure(self.doing, child.stdout, child.returncode)
 
@@ -184,9 +180,6 @@ def _cleaning_up_on_sigterm() -> Iterator[None]:
 @contextmanager
 def workspace(doing: str) -> Iterator[Workspace]:
     """Yield a Workspace. However the block ends, its processes end and its folder goes."""
-    with (
-        _cleaning_up_on_sigterm(),
-        explained(doing),
-        tempfile.TemporaryDirectory(prefix="igmstan-", ignore_cleanup_errors=True) as folder,
-    ):
+    scratch = partial(tempfile.TemporaryDirectory, prefix="igmstan-", ignore_cleanup_errors=True)
+    with _cleaning_up_on_sigterm(), explained(doing), scratch() as folder:
         yield Workspace(Path(folder), doing)

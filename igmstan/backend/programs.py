@@ -14,17 +14,11 @@ from pathlib import Path
 
 from igmstan._support.files import STAN_FOLDER, written_atomically
 from igmstan._support.messages import announce, mention
-from igmstan.backend.cache import cache_folder, cache_key, lock
-from igmstan.backend.processes import Workspace, workspace
-from igmstan.backend.toolchain import (
-    EXE,
-    Toolchain,
-    install_toolchain,
-    managed_toolchain,
-    users_toolchain,
-)
 from igmstan.errors import BackendError, InputError
 from igmstan.options import setting
+from .cache import cache_folder, cache_key, lock
+from .processes import Workspace, workspace
+from .toolchain import EXE, Toolchain, install_toolchain, managed_toolchain, users_toolchain
 
 _INCLUDE = re.compile(r"""^[ \t]*#include[ \t]+(?:["'<](.+?)["'>]|(\S+)).*$""", re.MULTILINE)
 
@@ -70,9 +64,8 @@ def load_program(
 
     def read(file: Path, flat: str) -> str:
         if file.resolve() not in names:
-            flat = names[file.resolve()] = (
-                f"{len(names)}-{flat}" if flat in names.values() else flat
-            )
+            flat = f"{len(names)}-{flat}" if flat in names.values() else flat
+            names[file.resolve()] = flat
             try:
                 text = file.read_text("utf-8-sig")
             except (OSError, UnicodeError) as error:
@@ -132,18 +125,16 @@ def build(*programs: Program) -> list[Executable]:
 
 
 def _built_with_users_toolchain(programs: Sequence[Program]) -> bool:
-    toolchain = users_toolchain()
-    if toolchain is None:
+    if (toolchain := users_toolchain()) is None:
         return False
-    problem = toolchain.problem()
-    if problem is None:
-        try:
+    try:
+        if (problem := toolchain.problem()) is None:
             _build_all(programs, toolchain)
-        except BackendError as error:
-            problem = str(error)
-    if problem:
-        announce(f"not using the CmdStan in {toolchain.cmdstan}: {problem}")
-    return problem is None
+            return True
+    except BackendError as error:
+        problem = str(error)
+    announce(f"not using the CmdStan in {toolchain.cmdstan}: {problem}")
+    return False
 
 
 def _build_all(programs: Sequence[Program], toolchain: Toolchain) -> None:
@@ -178,11 +169,10 @@ def _translate(program: Program, toolchain: Toolchain, space: Workspace) -> Path
     (space.folder / sources).mkdir()
     for name, text in program.files.items():
         (space.folder / sources / name).write_text(text, "utf-8")
+    source = f"{sources}/{program.name}.stan"
     flags = [*program.stanc_flags, f"--include-paths={sources}", f"--o={program.name}.hpp"]
     try:
-        space.run(
-            [toolchain.stanc, *flags, f"{sources}/{program.name}.stan"], toolchain.environment()
-        )
+        space.run([toolchain.stanc, *flags, source], toolchain.environment())
     except BackendError as error:
         if mistake := re.search(r"(Syntax|Semantic) error.*", error.output, re.DOTALL):
             raise InputError(mistake[0].replace(f"{sources}/", "")) from error

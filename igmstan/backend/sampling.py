@@ -17,8 +17,8 @@ import pandas as pd
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.cpus import available_cpus
 from igmstan._support.messages import progress_bar, shows_progress
-from igmstan.backend.processes import failure, workspace
-from igmstan.backend.programs import Executable, Program, build
+from .processes import failure, workspace
+from .programs import Executable, Program, build
 
 _DEFAULT_WINDOWS = 150
 _BYTES_AT_ONCE = 1 << 24

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from igmstan._support.messages import announce
-from igmstan.backend.cache import cache_folder, is_offline, lock
-from igmstan.backend.processes import explained, failure
 from igmstan.errors import BackendError
+from .cache import cache_folder, is_offline, lock
+from .processes import explained, failure
 
 OLDEST_CMDSTAN = (2, 37)
 EXE = ".exe" if os.name == "nt" else ""
@@ -171,16 +171,9 @@ async def _download() -> None:
     # These are rattler's shared files and pixi's own, where users name their mirrors and proxies.
     config = rattler.Config.load_from_default_locations("pixi")
     client = rattler.Client.from_config(config)
-    packages = await rattler.solve(
-        ["conda-forge"],
-        [CMDSTAN_SPEC],
-        gateway=rattler.Gateway.from_config(config, downloads / "index", client),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
+    gateway = rattler.Gateway.from_config(config, downloads / "index", client)
+    system = rattler.VirtualPackage.detect()
+    found = await rattler.solve(["conda-forge"], [CMDSTAN_SPEC], gateway, virtual_packages=system)
     await rattler.install(
-        packages,
-        managed_prefix(),
-        cache_dir=downloads / "packages",
-        client=client,
-        show_progress=False,
+        found, managed_prefix(), downloads / "packages", client=client, show_progress=False
     )

@@ -18,10 +18,10 @@ import numpy as np
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from igmstan.batch.folder import Folder
-from igmstan.batch.worker import run_pieces, run_slurm_task
 from igmstan.errors import BackendError, InputError
 from igmstan.options import check_number, check_whole
+from .folder import Folder
+from .worker import run_pieces, run_slurm_task
 
 Advance = Callable[[int], object]
 _MOST_FUTURES = 2000

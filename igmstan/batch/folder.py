@@ -23,10 +23,10 @@ import pandas as pd
 
 from igmstan._support.files import BLANK, is_intact, with_checksum, written_atomically
 from igmstan._support.seeds import resolve_seed
-from igmstan.batch.splitting import DataSets
 from igmstan.errors import BackendError, DamageError, InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.models.priors import BetaPrior
+from .splitting import DataSets
 
 FORMAT_VERSION = 2
 # What a plan that lacks an option means by it: the behaviour before the option existed.
@@ -135,11 +135,6 @@ def open_folder(path: str | os.PathLike[str]) -> Folder:
         raise InputError(f"{path} is not a batch folder ({error}).") from error
 
 
-def existing_folder(path: str | os.PathLike[str]) -> Folder | None:
-    """The batch that is at `path`, if there is one."""
-    return open_folder(path) if (Path(path).expanduser() / "plan").exists() else None
-
-
 def create_or_resume(path: str | os.PathLike[str], settings: Settings, data: DataSets) -> Folder:
     """Start a batch, or join the one that is there if it has the same data and settings."""
     root = Path(path).expanduser().resolve()
@@ -236,16 +231,11 @@ def _stored_data(root: Path, identity: str, version: int) -> DataSets:
 
 def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | None:
     def flat(these: Settings) -> dict[str, object]:
-        named = {"estimator": these.estimator, "save_fits": these.save_fits, "ranks": these.ranks}
-        return {
-            **named,
-            **these.options,
-            "seed": these.seed,
-            "the number of data sets": these.datasets,
-        }
+        named = {name: getattr(these, name) for name in ("estimator", "save_fits", "ranks")}
+        seed = folder.settings.seed if these.seed is None else these.seed
+        return {**named, **these.options, "seed": seed, "the number of data sets": these.datasets}
 
-    was = flat(folder.settings)
-    now = flat(replace(settings, seed=folder.settings.seed) if settings.seed is None else settings)
+    was, now = flat(folder.settings), flat(settings)
     for name in was | now:
         if was.get(name) != now.get(name):
             return f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"

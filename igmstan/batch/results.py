@@ -13,10 +13,11 @@ import pandas as pd
 from igmstan._support.files import write_file
 from igmstan._support.messages import announce
 from igmstan._support.text import count_of
-from igmstan.batch.folder import Folder, open_folder
 from igmstan.errors import DamageError, InputError
 from igmstan.options import check_ending
+from .folder import Folder, open_folder
 
+_LAST_COLUMNS = ("conditions", "seed", "igmstan", "reason", "warnings")
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
 _MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
 _MONTH += "|oct(ober)?|nov(ember)?|dec(ember)?"
@@ -69,22 +70,19 @@ def batch_status(folder: str | os.PathLike[str]) -> Status:
     Args:
         folder: the batch's. It may be running.
 
-    Returns:
-        How many data sets are done, how they ended, and any damaged files.
+    Returns: how many data sets are done, how they ended, and any damaged files.
 
-    Example:
-        >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
-        >>> igm.batch_status("out").missing
-        0
+    >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
+    >>> igm.batch_status("out").missing
+    0
     """
     return status_of(open_folder(folder), with_fits=True)
 
 
 def status_of(batch: Folder, *, with_fits: bool = False) -> Status:
     """`with_fits` checks the saved fits for damage too."""
-    tables, damaged = batch.read_results(
-        range(batch.settings.pieces), ["status"], with_fits=with_fits
-    )
+    pieces = range(batch.settings.pieces)
+    tables, damaged = batch.read_results(pieces, ["status"], with_fits=with_fits)
     outcomes = Counter(status for table in tables.values() for status in table["status"].tolist())
     total, files = batch.settings.datasets, tuple(damaged.values())
     missing = total - outcomes.total()
@@ -103,13 +101,11 @@ def collect_batch(
         folder, path: the batch, and a .csv or .parquet file to write the table to as well.
         partial: allow an unfinished batch, whose other rows get the status "missing".
 
-    Returns:
-        A row for each data set, in the order of the input.
+    Returns: A row for each data set, in the order of the input.
 
-    Example:
-        >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
-        >>> igm.collect_batch("out", "table.csv")["dataset"].tolist()
-        ['abstract', 'deontic']
+    >>> _ = igm.run_batch(igm.load_dataset("simulated_counts"), "out", dataset_column="content")
+    >>> igm.collect_batch("out", "table.csv")["dataset"].tolist()
+    ['abstract', 'deontic']
     """
     if path is not None:
         check_table_path(path)
@@ -120,7 +116,10 @@ def collect_batch(
         if not partial:
             raise DamageError(text)
         announce(text)
-    missing = _missing_rows(batch, list(tables))
+    missing = pd.DataFrame()
+    if len(tables) < batch.settings.pieces:
+        done = np.isin(batch.data.index.index // batch.settings.piece_size, list(tables))
+        missing = batch.data.index.loc[~done, ["dataset"]].assign(status="missing")
     if len(missing) and not partial:
         names = ", ".join(map(repr, missing["dataset"][:5]))
         raise InputError(
@@ -133,21 +132,11 @@ def collect_batch(
     if "design_effect" in batch.implied:
         fitted = table["status"].isin(["ok", "unconverged"])
         table["design_effect"] = np.where(fitted, batch.implied["design_effect"], np.nan)
-    first = ["dataset", "status"]
-    last = [
-        name for name in ("conditions", "seed", "igmstan", "reason", "warnings") if name in table
-    ]
+    first, last = ["dataset", "status"], [name for name in _LAST_COLUMNS if name in table]
     table = table[[*first, *table.columns.drop([*first, *last]), *last]]
     if path is not None:
         write_table(table, path)
     return table
-
-
-def _missing_rows(batch: Folder, finished: list[int]) -> pd.DataFrame:
-    piece = np.arange(batch.settings.datasets) // batch.settings.piece_size
-    if len(finished) == batch.settings.pieces:
-        return pd.DataFrame({"dataset": []})
-    return batch.data.index.loc[~np.isin(piece, finished), ["dataset"]].assign(status="missing")
 
 
 def check_table_path(path: str | os.PathLike[str]) -> None:

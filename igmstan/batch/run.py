@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,22 +16,16 @@ from igmstan._support.messages import announce, progress_bar
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import column_names
 from igmstan.backend.programs import prebuilt_only
-from igmstan.batch.executors import (
-    Slurm,
-    check_slurm,
-    local_processes,
-    run_on_executor,
-    run_on_slurm,
-)
-from igmstan.batch.folder import Folder, Settings, create_or_resume, existing_folder
-from igmstan.batch.results import Status, status_of
-from igmstan.batch.splitting import Source, is_folder, read_datasets
-from igmstan.batch.worker import run_pieces
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator, options_of
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import check_number, check_whole, refuse_unused, unused_options_allowed
 from igmstan.selections.data import Selections
+from .executors import Slurm, check_slurm, local_processes, run_on_executor, run_on_slurm
+from .folder import Folder, Settings, create_or_resume, open_folder
+from .results import Status, status_of
+from .splitting import Source, is_folder, read_datasets
+from .worker import run_pieces
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
 _FEW_PIECES = 10
@@ -72,17 +67,13 @@ def run_batch(
         folder: where the plan and the results go.
         options: for the estimator.
 
-    Returns:
-        How many data sets are done, and how they ended.
+    Returns: how many data sets are done, and how they ended.
 
-    Example:
-        >>> data = igm.load_dataset("simulated_counts")
-        >>> igm.run_batch(data, "out", dataset_column="content", seed=1).outcomes
-        {'ok': 2}
+    >>> data = igm.load_dataset("simulated_counts")
+    >>> igm.run_batch(data, "out", dataset_column="content", seed=1).outcomes
+    {'ok': 2}
     """
-    given = options_of(
-        estimator, {"method": "exact", **options} if estimator == "bayes" else options
-    )
+    given = options_of(estimator, ({"method": "exact"} if estimator == "bayes" else {}) | options)
     first, step = _parse_shard(shard)
     if workers is not None:
         workers = check_whole("workers", workers, 1, 4096)
@@ -95,7 +86,7 @@ def run_batch(
     if isinstance(executor, Slurm):
         check_slurm()
 
-    earlier = existing_folder(folder)
+    earlier = open_folder(folder) if (Path(folder).expanduser() / "plan").exists() else None
     if earlier:
         given |= {name: old for name, old in earlier.implied.items() if options.get(name) is None}
     # A plan of format 1 may hold options that have no effect, and must be given them to resume.
@@ -104,10 +95,8 @@ def run_batch(
     reading = {"participant": False, **(reading or {})} if is_old else reading or {}
     with unused_options_allowed() if is_old else nullcontext():
         fitter, stored = make_estimator(estimator, given), _as_json(given)
-        moderators, truths = (
-            stored.get("moderators", []),
-            [f"true_{k}" for k in fitter.parameters if ranks],
-        )
+        moderators = stored.get("moderators", [])
+        truths = [f"true_{name}" for name in fitter.parameters if ranks]
         _refuse_unused_on(source, dataset_column, reading, truths)
         if not fitter.has_draws:
             refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
@@ -165,9 +154,8 @@ def _forget_unusable(batch: Folder, mine: range, retry: bool) -> None:
 
 def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
     """An estimator's checked options, in the form that the plan keeps."""
-    stored = {
-        k: v.item() if isinstance(v, np.generic) else v for k, v in options.items() if k != "seed"
-    }
+    stored = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
+    del stored["seed"]
     for name in {"moderators", "factors", "moderated"} & set(stored):
         stored[name] = column_names(stored[name])
     if "prior" in stored:
@@ -193,10 +181,7 @@ def _dispatch(
             for piece in pieces:
                 advance(run_pieces(str(batch.path), [piece], seconds, workers))
             return None
-        with (
-            nullcontext(executor)
-            if executor
-            else local_processes(min(workers, len(pieces))) as pool
-        ):
+        pools = nullcontext(executor) if executor else local_processes(min(workers, len(pieces)))
+        with pools as pool:
             run_on_executor(pool, batch, pieces, seconds, advance)
     return None

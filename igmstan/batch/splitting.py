@@ -67,20 +67,14 @@ class DataSets:
         first, last = (self.index[name].to_numpy()[numbers] for name in ("start", "stop"))
         starts = np.cumsum(last - first) - (last - first)
         places = np.arange((last - first).sum()) + (first - starts).repeat(last - first)
-        rows = self.rows.iloc[places]
-        answers = self.answers.iloc[
-            slice(*np.searchsorted(self.answers["row"], [first[0], last[-1]]))
-        ]
+        rows = self.rows.iloc[places].reset_index(drop=True)
+        answers = self.answers[slice(*np.searchsorted(self.answers["row"], [first[0], last[-1]]))]
         answers, who = answers[answers["row"].isin(places)], None
         if len(answers):
             person, names = pd.factorize(answers["person"])
             row, pattern, times = (answers[name].to_numpy() for name in ("row", "pattern", "times"))
             who = Participants.of(places.searchsorted(row), person, pattern, times, names.tolist())
-        others = (
-            rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})")
-            .dropna(axis=1, how="all")
-            .reset_index(drop=True)
-        )
+        others = rows.filter(regex=f"^({_NUMBERS}|{_TEXTS})").dropna(axis=1, how="all")
         patterns = rows.filter(PATTERNS).dropna(axis=1)
         data = Selections(
             rows[list(CARDS)].to_numpy(np.int64),
@@ -191,9 +185,8 @@ def _assemble(
         rows[name] = rows[name].map(clean_text, na_action="ignore").astype("string")
     owner = pd.Index(names).get_indexer(pd.Index(np.concatenate([[], *(own for _, own in parts)])))
     sizes = np.bincount(owner, minlength=len(names))
-    index = pd.DataFrame(
-        {"dataset": names, "start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)}
-    )
+    stops = np.cumsum(sizes)
+    index = pd.DataFrame({"dataset": names, "start": stops - sizes, "stop": stops})
     index["problem"] = [
         problems.get(name, "" if size else "Every answer is blank.")
         for name, size in zip(names, sizes, strict=True)

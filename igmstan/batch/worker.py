@@ -10,26 +10,20 @@ import numpy as np
 import pandas as pd
 
 from igmstan._support.cpus import cpu_limit
+from igmstan._support.files import current_versions
 from igmstan._support.messages import no_progress_bars
 from igmstan.backend.processes import time_limit
 from igmstan.backend.programs import prebuilt_only
-from igmstan.batch.folder import Folder, open_folder
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.estimator import Estimator
-from igmstan.fits.fit import current_versions
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.options import unused_options_allowed
+from .folder import Folder, open_folder
 
 RANK_DRAWS = 99
 # A full disk or a killed chain is not the data set's fault, so it stops the worker instead.
-_STATUS_OF = {
-    InputError: "bad",
-    TimeLimitError: "timeout",
-    AccuracyError: "failed",
-    ProgramError: "failed",
-    ValueError: "failed",
-    ArithmeticError: "failed",
-}
+_FAILURES = (AccuracyError, ProgramError, ValueError, ArithmeticError)
+_STATUS_OF = {InputError: "bad", TimeLimitError: "timeout", **dict.fromkeys(_FAILURES, "failed")}
 
 
 def run_pieces(path: str, pieces: Sequence[int], seconds: float | None, cpus: int | None) -> int:
@@ -55,15 +49,12 @@ def run_slurm_task(path: str, pieces: Sequence[int], seconds: float | None) -> i
 def _fit_piece(folder: Folder, piece: int, seconds: float | None) -> pd.DataFrame:
     numbers = folder.settings.numbers(piece)
     index = folder.data.index.iloc[numbers.start : numbers.stop]
-    table = pd.DataFrame(
-        {
-            "dataset": index["dataset"],
-            "status": np.where(index["problem"] == "", "ok", "bad"),
-            "reason": index["problem"],
-            "conditions": index["stop"] - index["start"],
-            "seed": [_seed_of(folder, name) for name in index["dataset"]],
-            "igmstan": current_versions()["igmstan"],
-        }
+    table = index[["dataset"]].assign(
+        status=np.where(index["problem"] == "", "ok", "bad"),
+        reason=index["problem"],
+        conditions=index["stop"] - index["start"],
+        seed=[_seed_of(folder, name) for name in index["dataset"]],
+        igmstan=current_versions()["igmstan"],
     )
     readable = table.index[table["status"] == "ok"]
     estimator, parts = folder.settings.make_estimator(), []

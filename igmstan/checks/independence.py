@@ -14,7 +14,7 @@ from igmstan.errors import InputError
 from igmstan.options import check_whole
 from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
 from igmstan.selections.data import Selections, make_selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
 
 CANNOT_BE_TESTED = (
     "The model assumes that cards are chosen independently. Card counts alone cannot test that: "
@@ -51,9 +51,7 @@ class Independence:
         ) + ", on one random trial of each person" * self.one_trial_each
         if self.p_value >= 0.05:
             return f"No dependence between the choices of cards was detected ({test})."
-        at_fault = self.pairs[self.pairs["p_value"] < 0.05].sort_values(
-            "g_squared", ascending=False
-        )
+        at_fault = self.pairs.query("p_value < 0.05").sort_values("g_squared", ascending=False)
         named = ", ".join(
             f"{pair} ({'together' if ratio > 1 else 'apart'}, odds ratio {ratio:.2f})"
             for pair, ratio in at_fault["odds_ratio"].items()
@@ -73,54 +71,42 @@ def independence_test(
         data: trials or patterns, in any form that `fit_bayes` takes.
         permutations, seed: for the shuffles that give the p-values.
 
-    Returns:
-        The overall test, and those of each condition and each pair of cards.
+    Returns: the overall test, and those of each condition and each pair of cards.
 
-    Example:
-        >>> igm.independence_test(igm.load_dataset("simulated_trials"), seed=1).df
-        22
+    >>> igm.independence_test(igm.load_dataset("simulated_trials"), seed=1).df
+    22
     """
-    selections = as_selections(data, None)
-    if selections.patterns is None:
+    table = as_selections(data, None)
+    if table.patterns is None:
         raise InputError(CANNOT_BE_TESTED)
     permutations, seed = check_whole("permutations", permutations, 200, 10**6), resolve_seed(seed)
-    random = random_stream(seed, "independence", selections.counts_key)
-    if repeated := selections.repeated:
-        selections = _one_trial_each(selections, random)
-    assert selections.patterns is not None
+    random = random_stream(seed, "independence", table.counts_key)
+    if repeated := table.repeated:
+        table = _one_trial_each(table, random)
+    assert table.patterns is not None
 
     # The first row is the data's own, so it counts among those at least as extreme.
     total = np.zeros((permutations + 1, 1 + len(_PAIRS)))
     rows = []
-    for counts, n, patterns in zip(
-        selections.counts, selections.n, selections.patterns, strict=True
-    ):
+    for counts, n, patterns in zip(table.counts, table.n, table.patterns, strict=True):
         tables = np.vstack([patterns, _shuffled(counts, n, permutations if n > 1 else 0, random)])
         statistics = _g_squared(tables, counts, n)
         total += statistics
         rows.append((statistics[0, 0], 11, _p_values(statistics)[0]))
 
-    cells = (selections.patterns @ _TO_PAIRS).reshape(len(selections), -1, 4).T
+    cells = (table.patterns @ _TO_PAIRS).reshape(len(table), -1, 4).T
+    weights = 1 / table.n
     with np.errstate(divide="ignore", invalid="ignore"):
-        odds_ratio = (
-            (cells[0] * cells[3])
-            @ (1 / selections.n)
-            / ((cells[1] * cells[2]) @ (1 / selections.n))
-        )
+        odds_ratio = (cells[0] * cells[3]) @ weights / ((cells[1] * cells[2]) @ weights)
     p_values = _p_values(total)
-    pairs = pd.DataFrame(
-        {
-            "g_squared": total[0, 1:],
-            "p_value": np.minimum(len(_PAIRS) * p_values[1:], 1),
-            "odds_ratio": odds_ratio,
-        },
-        index=pd.Index([f"{CARDS[i]} and {CARDS[j]}" for i, j in _PAIRS], name="pair"),
-    )
-    index = pd.Index(selections.distinct_labels, name="condition")
+    index = pd.Index([f"{CARDS[i]} and {CARDS[j]}" for i, j in _PAIRS], name="pair")
+    corrected = np.minimum(len(_PAIRS) * p_values[1:], 1)
+    pairs = pd.DataFrame({"g_squared": total[0, 1:], "p_value": corrected}, index)
+    pairs["odds_ratio"] = odds_ratio
+    index = pd.Index(table.distinct_labels, name="condition")
     conditions = pd.DataFrame(rows, index, ["g_squared", "df", "p_value"])
-    return Independence(
-        float(total[0, 0]), 11 * len(rows), float(p_values[0]), conditions, pairs, seed, repeated
-    )
+    overall = float(total[0, 0]), 11 * len(rows), float(p_values[0])
+    return Independence(*overall, conditions, pairs, seed, repeated)
 
 
 def _one_trial_each(data: Selections, random: np.random.Generator) -> Selections:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from igmstan._support.text import format_p
-from igmstan.checks.independence import CANNOT_BE_TESTED, Independence, independence_test
 from igmstan.fits.fit import Fit
 from igmstan.fits.replicates import compare_with_replicates
 from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_test
+from .independence import CANNOT_BE_TESTED, Independence, independence_test
 
 _ALPHA = 0.05
 # Enough for a two-sided p-value below _ALPHA over four cards.
@@ -73,12 +73,10 @@ def check_fit(fit: Fit) -> Checks:
     Args:
         fit: from any estimator.
 
-    Returns:
-        The p-values, which print as findings in words.
+    Returns: the p-values, which print as findings in words.
 
-    Example:
-        >>> igm.check_fit(igm.fit_mle([754, 137, 522, 215], 845, seed=1)).findings()[0]
-        'Overall the model is consistent with the counts (p = 0.117).'
+    >>> igm.check_fit(igm.fit_mle([754, 137, 522, 215], 845, seed=1)).findings()[0]
+    'Overall the model is consistent with the counts (p = 0.117).'
     """
     data = fit.data
     test = compare_with_replicates(fit, size := max(fit.replicate_count, _FEWEST_REPLICATES))
@@ -105,12 +103,8 @@ def check_fit(fit: Fit) -> Checks:
     elif own is not None:
         p_value = conditions["p_value"] = conditions["adjusted_p_value"] = own
     shuffles = int(np.clip(20_000_000 // len(data), 200, 2000))
-    return Checks(
-        p_value=p_value,
-        cards=cards,
-        conditions=conditions.sort_values("g_squared", ascending=False),
-        heterogeneity=heterogeneity,
-        independence=None
-        if data.patterns is None
-        else independence_test(data, permutations=shuffles, seed=fit.seed),
-    )
+    independence = None
+    if data.patterns is not None:
+        independence = independence_test(data, permutations=shuffles, seed=fit.seed)
+    worst_first = conditions.sort_values("g_squared", ascending=False)
+    return Checks(p_value, cards, worst_first, heterogeneity, independence)

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
-from igmstan.cli.arguments import make_parser
 from igmstan.errors import AccuracyError, BackendError, FitWarning, InputError
+from .arguments import make_parser
 
 USER_MISTAKE, CANNOT_WORK, INTERRUPTED = 2, 1, 130
 

@@ -9,12 +9,12 @@ import igmstan as igm
 from igmstan._support.files import write_file
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import format_table
-from igmstan.cli.shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import announced
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
+from .shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 
 
 def read(given: Given) -> None:
@@ -46,10 +46,8 @@ def fit(given: Given) -> None:
         document |= {"participants": data.people, "trials": data.trials}
         document |= {"seed": result.seed, "settings": result.settings, **result.statistics()}
         if isinstance(result, PosteriorFit):
-            document["diagnostics"] = {
-                "converged": result.diagnostics.converged,
-                **result.diagnostics.statistics(),
-            }
+            checks = result.diagnostics
+            document["diagnostics"] = {"converged": checks.converged, **checks.statistics()}
         if hierarchical and hierarchical.population.design.terms:
             document["levels"] = nested(hierarchical.levels())
             document["contrasts"] = nested(hierarchical.contrasts())
@@ -84,17 +82,10 @@ def compare(given: Given) -> None:
         remarks = {"warnings": list(kinds), "notes": list(data.notes)}
         print_json(tables | remarks | {"design_effect": effect, "seed": seed})
         return
-    formats: Any = {
-        "log_marginal_likelihood": "{:.3f}".format,
-        "bayes_factor": "{:.4g}".format,
-        "posterior_probability": "{:.3f}".format,
-        "numerical_error": "{:.1g}".format,
-    }
-    print(
-        table.drop(columns=["prior", "design_effect"]).to_string(
-            formatters=formats, na_rep="withheld", index_names=False
-        )
-    )
+    formats: Any = {"bayes_factor": "{:.4g}".format, "numerical_error": "{:.1g}".format}
+    shown = table.drop(columns=["prior", "design_effect"])
+    options: Any = {"float_format": "{:.3f}".format, "na_rep": "withheld", "index_names": False}
+    print(shown.to_string(formatters=formats, **options))
     print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`.")
     print(f"Design effect {effect:.3g}. Seed {seed}.")
     print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")
@@ -107,9 +98,8 @@ def stan_export(given: Given) -> None:
 def stan_data(given: Given) -> None:
     output = given.pop("output", None)
     check_outputs(given, output)
-    selections = read_file(
-        given, [*given.get("moderators", []), *filter(None, [given.get("group")])]
-    )
+    groups = [given["group"]] if "group" in given else []
+    selections = read_file(given, [*given.get("moderators", []), *groups])
     text = json.dumps(igm.stan_data(selections, **with_prior(given)))
     if output:
         write_file(output, f"{text}\n".encode())

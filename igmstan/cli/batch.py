@@ -1,17 +1,17 @@
 """`igmstan batch`, `status`, `collect` and `study`."""
 
-import io
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import igmstan as igm
 from igmstan._support.files import write_file
 from igmstan._support.messages import announce
 from igmstan.batch.results import Status, check_table_path, write_table
-from igmstan.cli.arguments import SLURM
-from igmstan.cli.shared import Given, check_outputs, take, take_reading, with_prior
 from igmstan.errors import InputError
 from igmstan.options import check_ending, refuse_unused
+from .arguments import SLURM
+from .shared import Given, check_outputs, take, take_reading, with_prior
 
 SOME_FAILED, UNFINISHED = 3, 4
 
@@ -75,15 +75,9 @@ def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) ->
     if output:
         write_table(result.summary().reset_index(), output)
     if plot:
-        from matplotlib.figure import Figure
+        from igmstan.plots.style import rendered
 
-        figure, content = Figure((5.4 * len(panels), 4.6), layout="constrained"), io.BytesIO()
-        for arguments, ax in zip(
-            panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True
-        ):
-            result.plot(*arguments, ax=ax)
-        figure.savefig(content, format=kind[1:], dpi=200)
-        write_file(plot, content.getvalue())
+        write_file(plot, rendered([partial(result.plot, *k) for k in panels], 4.6, kind[1:], 200))
     return result
 
 

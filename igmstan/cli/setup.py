@@ -52,9 +52,7 @@ def doctor(_: dict[str, Any]) -> int:
         print("\nRun `igmstan setup`, or let the first fit build what it needs.")
     else:
         first = "Unset IGMSTAN_OFFLINE and run" if is_offline() else "Run"
-        print(
-            f"\n{first} `igmstan setup` to download CmdStan (210 MB), or set CMDSTAN to your own."
-        )
+        print(f"\n{first} `igmstan setup` to download CmdStan (210 MB), or set CMDSTAN to yours.")
     return 1
 
 

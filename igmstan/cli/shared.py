@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from igmstan.cli.arguments import READING
 from igmstan.errors import InputError
 from igmstan.models.priors import BetaPrior
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import read_selections
 from igmstan.selections.reading.sources import files_in
+from .arguments import READING
 
 Given = dict[str, Any]
 
@@ -53,9 +53,8 @@ def read_file(given: Given, needed: Sequence[str] = ()) -> Selections:
     paths = given.pop("files")
     data = read_selections(paths, moderators=needed, **take_reading(given))
     name = paths[0] if len(paths) == 1 else "the files"
-    print(
-        f"Read {name} as {data.layout}: {data.describe()}.", *data.notes, sep="\n", file=sys.stderr
-    )
+    said = f"Read {name} as {data.layout}: {data.describe()}."
+    print(said, *data.notes, sep="\n", file=sys.stderr)
     return data
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,8 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike
 from igmstan._support.messages import issue_warnings
 from igmstan.errors import InputError
-from igmstan.estimators.caveats import pooling_caveats
 from igmstan.estimators.choice import make_estimator
+from igmstan.estimators.estimator import pooling_caveat
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
@@ -21,7 +22,7 @@ from igmstan.inference.heterogeneity import heterogeneity_test
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import DEFAULT_LEVEL, check_epsilon
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
 
 _HIERARCHY = ("moderators", "factors", "moderated", "sigma_scale", "factor_scale", "numeric_scale")
 
@@ -63,13 +64,11 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
         against: another fit of the same data; or "saturated", which gives each card its own
             uniform rate (in each condition, for a hierarchical fit).
 
-    Returns:
-        The factor, with its logarithm and that one's numerical error.
+    Returns: the factor, with its logarithm and that one's numerical error.
 
-    Example:
-        >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, method="exact")
-        >>> round(igm.bayes_factor(fit, "saturated").value)
-        41
+    >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, method="exact")
+    >>> round(igm.bayes_factor(fit, "saturated").value)
+    41
     """
     fits = [fit] if isinstance(against, str) else [fit, against]
     bayesian = [each for each in fits if isinstance(each, PosteriorFit)]
@@ -89,9 +88,8 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
         return BayesFactor(log, bayesian[0].numerical_error)
     _require_same_data(fits, "a Bayes factor")
     first, second = _under_one_design_effect(bayesian)
-    return BayesFactor(
-        _evidence(first) - _evidence(second), first.numerical_error + second.numerical_error
-    )
+    error = first.numerical_error + second.numerical_error
+    return BayesFactor(_evidence(first) - _evidence(second), error)
 
 
 def _evidence(fit: PosteriorFit) -> float:
@@ -152,16 +150,14 @@ def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
     Args:
         fits: two or more fits of the same data, by name.
 
-    Returns:
-        A row for each, best first, with nothing rounded. `elpd_diff` is how far it is below the
-        best, `dse` the standard error of that, `p` the effective number of parameters, and
+    Returns: A row for each, best first, with nothing rounded. `elpd_diff` is how far it is below
+        the best, `dse` the standard error of that, `p` the effective number of parameters, and
         `weight` the stacking weight.
 
-    Example:
-        >>> data = igm.load_dataset("simulated_counts")
-        >>> fits = {"one": igm.fit_bayes(data, seed=1), "each": igm.fit_hierarchical(data, seed=1)}
-        >>> igm.compare_loo(fits).index.tolist()
-        ['each', 'one']
+    >>> data = igm.load_dataset("simulated_counts")
+    >>> fits = {"one": igm.fit_bayes(data, seed=1), "each": igm.fit_hierarchical(data, seed=1)}
+    >>> igm.compare_loo(fits).index.tolist()
+    ['each', 'one']
     """
     from arviz_stats import compare
 
@@ -211,12 +207,10 @@ def sensitivity(
         design_effect: shared by all rows; by default the largest of the epsilons' estimates.
         data, n, level: as in `fit_bayes`.
 
-    Returns:
-        A row for each pair. `bayes_factor` compares it with the best one.
+    Returns: A row for each pair. `bayes_factor` compares it with the best one.
 
-    Example:
-        >>> igm.sensitivity([754, 137, 522, 215], 845, epsilons=[0.1])["b"].round(2).tolist()
-        [0.31, 0.31]
+    >>> igm.sensitivity([754, 137, 522, 215], 845, epsilons=[0.1])["b"].round(2).tolist()
+    [0.31, 0.31]
     """
     selections = as_selections(data, n)
     chosen = dict.fromkeys(map(resolve_prior, np.array(priors, dtype=object, ndmin=1)))
@@ -226,16 +220,13 @@ def sensitivity(
     totals, models = selections.pooled(), [*map(information_gain_model, rates)]
     if len(selections) > 1:
         test = heterogeneity_test(selections, design_effect=design_effect)
-        issue_warnings([], pooling_caveats(models[0], test))
-    effect = max(design_effect_for(totals, design_effect, model).value for model in models)
+        issue_warnings([], [pooling_caveat(models[0], test)])
+    effect = max(design_effect_for(totals, design_effect, model) for model in models)
     options = {"method": "exact", "level": level, "design_effect": effect}
-    rows = {
-        (str(prior), model.epsilon): make_estimator(
-            "bayes", options | {"prior": prior}, model
-        ).table(totals, [0])
-        for prior in chosen
-        for model in models
-    }
+    rows = {}
+    for prior, model in product(chosen, models):
+        estimator = make_estimator("bayes", options | {"prior": prior}, model)
+        rows[str(prior), model.epsilon] = estimator.table(totals, [0])
     ends = [name + end for name in models[0].reported for end in ("", "_lower", "_upper")]
     table: pd.DataFrame = pd.concat(rows, names=["prior", "epsilon"]).droplevel(-1)
     table = table[["estimate", *ends, "log_marginal_likelihood", "numerical_error"]]

@@ -10,10 +10,7 @@ from scipy.special import chdtrc, expit, logit
 
 from igmstan._support.arrays import ArrayLike, Columns
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.estimators.caveats import UNINFORMED
-from igmstan.estimators.estimator import Pool, PooledEstimator, announced
 from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import current_versions
 from igmstan.inference.draw_summaries import describe_draws
 from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request
 from igmstan.inference.samplers import sample_pooled
@@ -28,7 +25,8 @@ from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, estimate_kind, has_mode, resolve_prior
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, refuse_unused
 from igmstan.selections.data import Selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .estimator import UNINFORMED, Pool, PooledEstimator, announced
 
 # Monte Carlo errors by which the chains may differ from the quadrature.
 _ALLOWED_ERRORS = 5
@@ -67,13 +65,11 @@ def fit_bayes(
             were left unset. The exact method makes `chains` × `draws` draws, and takes no other.
         seed: the same seed gives the same result.
 
-    Returns:
-        The posterior's summaries and draws, and its marginal likelihood.
+    Returns: the posterior's summaries and draws, and its marginal likelihood.
 
-    Example:
-        >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, seed=1)
-        >>> fit.summary().loc["b", ["estimate", "lower", "upper"]].round(2).tolist()
-        [0.31, 0.29, 0.33]
+    >>> fit = igm.fit_bayes([754, 137, 522, 215], 845, seed=1)
+    >>> fit.summary().loc["b", ["estimate", "lower", "upper"]].round(2).tolist()
+    [0.31, 0.29, 0.33]
     """
     return announced(Bayes(locals()).fit(as_selections(data, n), resolve_seed(seed)))
 
@@ -112,9 +108,8 @@ class Bayes(PooledEstimator):
 
     def solve(self, pool: Pool) -> Columns:
         model = two_parameter(self.model, "The exact method")
-        return self._judged(
-            exact_columns(model, self.prior, self.level, *pool.effective), pool, "exact"
-        )
+        columns = exact_columns(model, self.prior, self.level, *pool.effective)
+        return self._judged(columns, pool, "exact")
 
     def _judged(self, columns: Columns, pool: Pool, method: str) -> Columns:
         """With the test of misfit, and whether the data said little."""
@@ -142,9 +137,7 @@ class Bayes(PooledEstimator):
             posterior = exact_posterior(model, prior, self.level, *pool.effective)
             row = result_columns(model, prior, posterior.summaries, *pool.effective)
             if run and (reason := _reason_to_distrust(run, row, self.level)):
-                notes.append(
-                    f"{reason} This is the exact posterior, by quadrature, in their place."
-                )
+                notes += [f"{reason} This is the exact posterior, by quadrature, in their place."]
                 run = None
         if run:
             theta, diagnostics = run.draws["theta"], run.diagnostics
@@ -154,31 +147,18 @@ class Bayes(PooledEstimator):
             sampling = dict(zip(("chains", "draws"), self.request.shape, strict=True))
             size = math.prod(self.request.shape)
             theta = draw_logits(posterior.integral, size, random).reshape(*self.request.shape, 2)
-            diagnostics = Diagnostics.of_independent_draws(size, attempts)
+            diagnostics = Diagnostics.independent(size, attempts)
         method = "nuts" if run else "exact"
-        parts = self.parts_of_fit(
-            pool, self._judged(row, pool, method), ["lower", "upper", "sd", "mean"]
-        )
-        parts["settings"] |= {
-            "prior": str(prior),
-            "method": method,
-            "estimate": self.estimate,
-            **sampling,
-        }
+        parts = self.parts_of_fit(pool, self._judged(row, pool, method))
+        parts["settings"] |= {"prior": str(prior), "method": method, "estimate": self.estimate}
+        parts["settings"] |= sampling
         if run:
             parts["estimates"] = parts["estimates"].join(run.convergence)
             parts["warnings"] = (*run.complaints, *parts["warnings"])
-            parts["versions"] = current_versions(cmdstan=run.cmdstan_version)
-        return BayesFit(
-            data=data,
-            seed=seed,
-            theta=theta[:, :, None],
-            notes=(*notes, *self.notes),
-            diagnostics=diagnostics,
-            sampler_statistics=run.sampler_statistics if run else {},
-            prior=prior,
-            **parts,
-        )
+            parts["sampler_statistics"] = run.sampler_statistics
+            parts["versions"] = run.versions
+        parts |= {"notes": (*notes, *self.notes), "diagnostics": diagnostics, "prior": prior}
+        return BayesFit(data=data, seed=seed, theta=theta[:, :, None], **parts)
 
 
 def _with_draws(exact: Columns, run: Chains, level: float) -> Columns:

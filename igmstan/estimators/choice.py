@@ -8,15 +8,15 @@ import pandas as pd
 
 from igmstan._support.arrays import ArrayLike
 from igmstan.errors import InputError
-from igmstan.estimators.bayes import Bayes, fit_bayes
-from igmstan.estimators.estimator import Estimator
-from igmstan.estimators.hierarchical import Hierarchical, fit_hierarchical
-from igmstan.estimators.mle import MaximumLikelihood, fit_mle
 from igmstan.fits.fit import Fit
 from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, refuse_unused
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .bayes import Bayes, fit_bayes
+from .estimator import Estimator
+from .hierarchical import Hierarchical, fit_hierarchical
+from .mle import MaximumLikelihood, fit_mle
 
 _ESTIMATORS: dict[str, tuple[Callable[..., Fit], type[Estimator]]] = {
     "mle": (fit_mle, MaximumLikelihood),
@@ -59,12 +59,10 @@ def fit_many(
         estimator: "bayes" for the results of `fit_bayes(method="exact")`, or "mle" for `fit_mle`'s.
         data, n, prior, epsilon, design_effect, level: as in `fit_bayes`.
 
-    Returns:
-        A row for each condition, under its label: estimates, intervals, flags and `warnings`.
+    Returns: A row for each condition, under its label: estimates, intervals, flags and `warnings`.
 
-    Example:
-        >>> igm.fit_many([[754, 137, 522, 215], [20, 3, 6, 18]], [845, 25])["b"].round(2).tolist()
-        [0.31, 0.73]
+    >>> igm.fit_many([[754, 137, 522, 215], [20, 3, 6, 18]], [845, 25])["b"].round(2).tolist()
+    [0.31, 0.73]
     """
     options: dict[str, Any] = {"epsilon": epsilon, "design_effect": design_effect, "level": level}
     if check_choice("estimator", estimator, ("bayes", "mle")) == "bayes":

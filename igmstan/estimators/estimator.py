@@ -1,5 +1,6 @@
-"""What the estimators share. Each is a model with checked options, ready for any data."""
+"""What the estimators share: checked options, the pooled path, and the words of their warnings."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
@@ -11,22 +12,27 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike, Columns
 from igmstan._support.messages import issue_warnings
 from igmstan._support.text import format_p
-from igmstan.estimators.caveats import (
-    MISFIT_LEVEL,
-    identification_caveats,
-    misfit_caveat,
-    pooling_caveats,
-    shape_caveats,
-)
 from igmstan.fits.fit import Fit
-from igmstan.inference.design_effect import DesignEffect, each_effect, is_estimated
-from igmstan.inference.heterogeneity import heterogeneity_within
+from igmstan.inference.design_effect import each_effect, is_estimated
+from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_within
 from igmstan.inference.samplers import built
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import Model
 from igmstan.options import check_design_effect, check_level
 from igmstan.selections.data import Effective, Selections
 
+MISFIT_LEVEL = 0.01
+# A posterior that keeps this share of its prior's SD has learnt little.
+UNINFORMED = 0.7
+_SHAPES = {
+    "edge": "The maximum is on the edge of the parameter space ({edge}), so there is no standard "
+    "error or Wald interval. Report the profile interval.",
+    "tied": "The maximum is not unique: a distant point fits equally well. The estimate is one of "
+    "them, and the profile intervals span both.",
+    "multimodal": "The posterior has several modes or a sharply curved ridge, so no single "
+    "estimate or interval describes it well. Look at regions() or plots.joint_posterior.",
+}
+_FLAGS = ("_heterogeneity", "misfit", "weakly_identified", *_SHAPES)
 Result = TypeVar("Result", bound=Fit)
 
 
@@ -64,17 +70,15 @@ class Estimator(ABC):
         built(self.model, self.program)
         self.model.log_cells(np.zeros(len(self.model.parameters)))
 
-    def _settings(self, effect: DesignEffect) -> dict[str, Any]:
-        return {**self.model.settings, **effect.settings, "level": self.level}
+    def _settings(self, data: Selections, design_effect: float) -> dict[str, Any]:
+        settings = {**self.model.settings, "level": self.level, "design_effect": design_effect}
+        return settings | {"design_effect_estimated": is_estimated(data, self.design_effect)}
 
 
 def announced(fit: Result) -> Result:
     """Issue a fit's warnings, for a public function that returns it."""
     issue_warnings(fit.complaints, fit.warnings[len(fit.complaints) :])
     return fit
-
-
-_FLAGS = ("_heterogeneity", "misfit", "edge", "tied", "multimodal", "weakly_identified")
 
 
 class Pool(NamedTuple):
@@ -109,9 +113,7 @@ class PooledEstimator(Estimator):
             tests = heterogeneity_within(data, np.asarray(starts), self.design_effect)
             each = columns["_heterogeneity"] = np.array([*map(tests.get, range(len(totals)))])
             columns["heterogeneity_p_value"] = np.array([t.p_value if t else np.nan for t in each])
-        return Pool(
-            totals, Effective(totals.counts / effects[:, None], totals.n / effects), columns
-        )
+        return Pool(totals, totals.effective(effects), columns)
 
     def rows(self, pool: Pool, solved: Columns) -> Columns:
         """Every column of the results."""
@@ -131,29 +133,25 @@ class PooledEstimator(Estimator):
     def warnings(self, rows: Columns, number: Any = 0) -> tuple[str, ...]:
         """One row's flags in words."""
         row = {name: values[number] for name, values in rows.items()}
-        texts = pooling_caveats(self.model, row.get("_heterogeneity"))
+        texts = [pooling_caveat(self.model, test)] if (test := row.get("_heterogeneity")) else []
         if row["misfit"]:
             p_value = row.get("bootstrap_p_value", row["p_value"])
             texts.append(misfit_caveat(f"G2 = {row['g_squared']:.1f}, {format_p(p_value)}"))
-        texts += shape_caveats(row, self.model.reported)
+        texts += _shape_caveats(row, self.model.reported)
         sds = {name: row[f"{name}_sd"] for name in self.model.reported}
         return (*texts, *identification_caveats(sds, self.prior_sds()))
 
-    def parts_of_fit(
-        self, pool: Pool, solved: Columns, statistics: Sequence[str]
-    ) -> dict[str, Any]:
+    def parts_of_fit(self, pool: Pool, solved: Columns) -> dict[str, Any]:
         """The fields that every pooled fit has, from its one row."""
         rows, names = self.rows(pool, solved), self.model.reported
-        keys = [[name, *(f"{name}_{statistic}" for statistic in statistics)] for name in names]
+        statistics = ("estimate", "lower", "upper", "sd", *["mean"] * self.has_draws)
+        keys = [[name, *(f"{name}_{statistic}" for statistic in statistics[1:])] for name in names]
         table = np.array([[rows[key][0] for key in own] for own in keys])
         others = (name for name in rows if name[0] != "_" and not any(name in own for own in keys))
-        estimated = is_estimated(pool.totals, self.design_effect)
         return {
             "model": self.model,
-            "settings": self._settings(DesignEffect(rows["design_effect"].item(), estimated)),
-            "estimates": pd.DataFrame(
-                table, _index(names).view(), _index(("estimate", *statistics)).view()
-            ),
+            "settings": self._settings(pool.totals, rows["design_effect"].item()),
+            "estimates": pd.DataFrame(table, _index(names).view(), _index(statistics).view()),
             "results": {name: rows[name].item() for name in others},
             "warnings": self.warnings(rows),
         }
@@ -163,3 +161,40 @@ class PooledEstimator(Estimator):
 def _index(names: tuple[str, ...]) -> pd.Index:
     """Made once, since making an index is a large share of an exact fit."""
     return pd.Index(names)
+
+
+def pooling_caveat(model: Model, test: Heterogeneity) -> str:
+    """Say that several conditions were added up."""
+    return (
+        f"The {test.df + 1:,} conditions were pooled: their counts were added up, as if all shared "
+        f"one {' and '.join(model.main)}. {test} If they differ, these intervals are too narrow; "
+        "fit_hierarchical allows for that."
+    )
+
+
+def misfit_caveat(evidence: str) -> str:
+    """Say that the model cannot produce the data."""
+    return (
+        f"The model fits these data poorly ({evidence}). The estimates describe the nearest "
+        "pattern that the model can produce: compare predictive() with the counts."
+    )
+
+
+def _shape_caveats(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    texts = [text.format(**row) for flag, text in _SHAPES.items() if row.get(flag)]
+    if unidentified := [name for name in names if math.isnan(row[name])]:
+        which = f"{' and '.join(unidentified)} {'are' if len(unidentified) > 1 else 'is'}"
+        why = "every value fits equally well, so no estimate is given"
+        texts.insert(1, f"On that edge {which} not identified: {why}.")
+    return texts
+
+
+def identification_caveats(sds: Mapping[Any, float], prior_sds: Mapping[str, float]) -> list[str]:
+    """Name the parameters that the data say little about."""
+    vague = [name for name, sd in prior_sds.items() if sds[name] > UNINFORMED * sd]
+    if not vague:
+        return []
+    return [
+        f"These data leave {' and '.join(vague)} weakly identified or not identified: the "
+        "posterior is nearly as wide as the prior, so the estimate owes much to the prior."
+    ]

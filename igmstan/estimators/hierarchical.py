@@ -11,17 +11,9 @@ from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import column_names, format_p, listing
 from igmstan.errors import AccuracyError, InputError
-from igmstan.estimators.caveats import (
-    MISFIT_LEVEL,
-    identification_caveats,
-    misfit_caveat,
-    shared_people_caveats,
-)
-from igmstan.estimators.estimator import Estimator, announced
-from igmstan.fits.fit import current_versions
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.replicates import Comparison, compare_with_replicates
-from igmstan.inference.design_effect import design_effect_for
+from igmstan.inference.design_effect import as_separate_groups, design_effect_for
 from igmstan.inference.draw_summaries import describe_draws, marginal_modes
 from igmstan.inference.nuts import Diagnostics, Request
 from igmstan.inference.population import Population, PopulationPrior, make_design
@@ -37,7 +29,8 @@ from igmstan.options import (
     refuse_unused,
 )
 from igmstan.selections.data import Selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .estimator import MISFIT_LEVEL, Estimator, announced, identification_caveats, misfit_caveat
 
 _MOST_CONDITIONS = 10_000
 _CHECK_DRAWS = 400
@@ -81,19 +74,16 @@ def fit_hierarchical(
         chains, warmup, draws, thin, target_accept: as in `fit_bayes`. If chains miss a mode, or
             still fail after a rerun, importance sampling replaces them.
 
-    Returns:
-        The population's posterior, with each condition's and any moderators' effects.
+    Returns: the population's posterior, with each condition's and any moderators' effects.
 
-    Example:
-        >>> data = igm.load_dataset("simulated_counts")
-        >>> fit = igm.fit_hierarchical(data, moderators="content", seed=1)
-        >>> fit.contrasts()["estimate"]["content", "abstract", "deontic", "b"].round(1).item()
-        -0.2
+    >>> data = igm.load_dataset("simulated_counts")
+    >>> fit = igm.fit_hierarchical(data, moderators="content", seed=1)
+    >>> fit.contrasts()["estimate"]["content", "abstract", "deontic", "b"].round(1).item()
+    -0.2
     """
     estimator = Hierarchical(locals())
-    return announced(
-        estimator.fit(as_selections(data, n, estimator.moderators), resolve_seed(seed))
-    )
+    selections = as_selections(data, n, estimator.moderators)
+    return announced(estimator.fit(selections, resolve_seed(seed)))
 
 
 class Hierarchical(Estimator):
@@ -145,74 +135,64 @@ class Hierarchical(Estimator):
         self.request.check_memory(len(self.model.parameters) * len(data))
         # Stan sees the rows sorted, so that their order in the file cannot change a single draw.
         order = np.lexsort(np.column_stack([prior.design.matrix(data), data.counts, data.n]).T)
-        ordered = data[order]
+        ordered, request = data[order], self.request
         random = random_stream(seed, "hierarchical", ordered.counts_key)
         effect = design_effect_for(ordered, self.design_effect, self.model)
-        run, population, theta = sample_population(
-            prior, ordered, effect.value, self.request, random
-        )
-
-        def fit_of(population: Population, theta: Floats, **sampling: Any) -> HierarchicalFit:
-            estimate = {"estimate": "MAP", "spread_estimate": "median"}
-            return HierarchicalFit(
-                model=self.model,
-                data=data,
-                settings=self._settings(effect) | self.structure | estimate | sampling,
-                seed=seed,
-                estimates=_population_table(population, self.level),
-                results={
-                    "design_effect": effect.value,
-                    "method": sampling["method"],
-                    "estimate": "MAP",
-                },
-                theta=theta[:, :, order.argsort()],
-                notes=tuple(run.notes),
-                versions=current_versions(cmdstan=run.cmdstan_version),
-                diagnostics=run.diagnostics,
-                sampler_statistics={},
-                population=population,
-            )
-
-        fit = fit_of(
-            population, theta, method="nuts", **asdict(run.diagnostics.attempts[-1].sampling)
-        )
+        run, population, theta = sample_population(prior, ordered, effect, request, random)
+        parts: dict[str, Any] = {"data": data, "seed": seed, "notes": tuple(run.notes)}
+        parts |= {"diagnostics": run.diagnostics, "versions": run.versions}
+        settings = self._settings(data, effect) | self.structure
+        sampling = {"method": "nuts", **asdict(run.diagnostics.attempts[-1].sampling)}
+        fit = _fit_of(population, theta[:, :, order.argsort()], settings | sampling, **parts)
         estimates = fit.estimates.join(run.convergence)
         fit = replace(fit, estimates=estimates, sampler_statistics=run.sampler_statistics)
         test, complaints = compare_with_replicates(fit, _CHECK_DRAWS), run.complaints
-        if isinstance(self.model, TwoParameterModel) and (
-            reason := run.lasting_failure or _missed_modes(fit, test)
-        ):
-            likelihood, (chains, draws) = Likelihood(ordered, effect.value), self.request.shape
+
+        replaceable = isinstance(self.model, TwoParameterModel)
+        if reason := replaceable and (run.lasting_failure or _missed_modes(fit, test)):
+            likelihood, shape = Likelihood(ordered, effect), request.shape
             try:
-                population, ess = draw_population(
-                    likelihood, prior, population, (chains, draws), random
-                )
+                population, ess = draw_population(likelihood, population, shape, random)
             except AccuracyError as error:
                 complaints = [f"{reason} {error} Do not report these numbers."]
                 fit = replace(fit, diagnostics=replace(run.diagnostics, converged=False))
             else:
-                theta, complaints = likelihood.draw_conditions(population, random), []
-                fit = replace(
-                    fit_of(population, theta, method="importance", chains=chains, draws=draws),
-                    notes=(*run.notes, f"{reason} {_REPLACED}"),
-                    diagnostics=Diagnostics.of_independent_draws(ess, run.diagnostics.attempts),
-                )
+                theta = likelihood.draw_conditions(population, random)[:, :, order.argsort()]
+                parts["notes"] += (f"{reason} {_REPLACED}",)
+                parts["diagnostics"] = Diagnostics.independent(ess, run.diagnostics.attempts)
+                settings |= {"method": "importance", "chains": shape[0], "draws": shape[1]}
+                fit, complaints = _fit_of(population, theta, settings, **parts), []
                 test = compare_with_replicates(fit, _CHECK_DRAWS)
-        caveats = _misfit_caveats(data, test) + shared_people_caveats(self.model, data, effect)
+        caveats = _misfit_caveats(data, test)
+        if fit.design_effect_estimated and data.repeated:
+            caveats += _shared_people_caveats(self.model, data, effect)
         caveats += identification_caveats(fit.estimates["sd"].to_dict(), prior.sds())
         return replace(fit, warnings=(*complaints, *caveats))
 
 
+def _fit_of(
+    population: Population, theta: Floats, settings: dict[str, Any], **parts: Any
+) -> HierarchicalFit:
+    named, model = population.named(), population.model
+    draws = np.stack(list(named.values()))
+    points = dict(zip(named, marginal_modes(draws), strict=True))
+    centre = model.derive(np.array([points[f"{name}0"] for name in model.parameters]))
+    points |= {f"{name}0": value for name, value in centre.items()}
+    # A spread's mode is often zero, and so outside its interval.
+    points |= {f"sigma_{k}": np.median(named[f"sigma_{k}"]) for k in model.parameters}
+    columns = {"estimate": [*points.values()], **describe_draws(draws, settings["level"])}
+    settings = settings | {"estimate": "MAP", "spread_estimate": "median"}
+    parts |= {"settings": settings, "estimates": pd.DataFrame(columns, [*named])}
+    parts["results"] = {name: settings[name] for name in ("design_effect", "method", "estimate")}
+    return HierarchicalFit(model=model, theta=theta, population=population, **parts)
+
+
 def _missed_modes(fit: HierarchicalFit, test: Comparison) -> str | None:
-    likelihood, draws = Likelihood(fit.data, fit.design_effect), fit.theta.shape[1]
-    some = np.concatenate(fit.theta[:, :: max(draws * len(fit.theta) // _CHECK_DRAWS, 1)])
-    if not (
-        labels := conditions_with_missed_modes(likelihood, fit.population, some, test.g_squared)
-    ):
-        return None
-    return (
-        f"The chains missed a distant mode in these conditions, which fit badly: {listing(labels)}."
-    )
+    some = np.concatenate(fit.theta[:, :: max(fit.replicate_count // _CHECK_DRAWS, 1)])
+    likelihood = Likelihood(fit.data, fit.design_effect)
+    missed = conditions_with_missed_modes(likelihood, fit.population, some, test.g_squared)
+    text = "The chains missed a distant mode in these conditions, which fit badly"
+    return f"{text}: {listing(missed)}." if missed else None
 
 
 def _misfit_caveats(data: Selections, test: Comparison) -> list[str]:
@@ -223,7 +203,6 @@ def _misfit_caveats(data: Selections, test: Comparison) -> list[str]:
 
 
 def _check_size(data: Selections) -> None:
-    """Refuse too few or too many conditions for a hierarchical model."""
     if len(data) < 2:
         raise InputError(
             "A hierarchical fit needs at least 2 conditions, and the data have 1. Use the bayes "
@@ -236,14 +215,13 @@ def _check_size(data: Selections) -> None:
         )
 
 
-def _population_table(population: Population, level: float) -> pd.DataFrame:
-    named, model = population.named(), population.model
-    draws = np.stack(list(named.values()))
-    estimates = dict(zip(named, marginal_modes(draws), strict=True))
-    centre = model.derive(np.array([estimates[f"{name}0"] for name in model.parameters]))
-    estimates |= {f"{name}0": value for name, value in centre.items()}
-    # A spread's mode is often zero, and so outside its interval.
-    estimates |= {f"sigma_{k}": np.median(named[f"sigma_{k}"]) for k in model.parameters}
-    return pd.DataFrame(
-        {"estimate": [*estimates.values()], **describe_draws(draws, level)}, [*named]
-    )
+def _shared_people_caveats(model: Model, data: Selections, effect: float) -> list[str]:
+    """Say that a design effect which protects the means has hidden some of the spreads."""
+    within = design_effect_for(as_separate_groups(data), None, model)
+    if effect < 1.2 * within:
+        return []
+    return [
+        f"People answered in several conditions, which raises the design effect from {within:.3g} "
+        f"to {effect:.3g}. The population's means and contrasts need that, but it makes the "
+        "conditions look more alike than they are: take the spreads as lower limits."
+    ]

@@ -8,7 +8,6 @@ from scipy.special import expit
 
 from igmstan._support.arrays import ArrayLike, Columns, Counts, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.estimators.estimator import Pool, PooledEstimator, announced
 from igmstan.fits.mle import MLEFit
 from igmstan.inference.design_effect import is_estimated, resample_people
 from igmstan.inference.two_parameter.maximum import many_maxima, wald_interval
@@ -17,8 +16,10 @@ from igmstan.models.families import CARD_COUNTS
 from igmstan.models.model import Model
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_number, check_whole
 from igmstan.selections.data import Selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .estimator import Pool, PooledEstimator, announced
 
+_INTERVALS = ("profile", "wald", "bootstrap")
 _DEFAULT_REPLICATES = 2000
 _FEWEST_TO_RESAMPLE = 20
 
@@ -46,13 +47,11 @@ def fit_mle(
         grid_resolution: the spacing of the grid of starting values.
         seed: for the bootstrap and `predictive()`.
 
-    Returns:
-        The estimates with their intervals, and a test of fit.
+    Returns: the estimates with their intervals, and a test of fit.
 
-    Example:
-        >>> fit = igm.fit_mle([754, 137, 522, 215], 845)
-        >>> fit.summary()["estimate"].round(2).to_dict(), round(fit.g_squared, 2)
-        ({'a': 0.26, 'b': 0.31, 'c': 0.1}, 4.29)
+    >>> fit = igm.fit_mle([754, 137, 522, 215], 845)
+    >>> fit.summary()["estimate"].round(2).to_dict(), round(fit.g_squared, 2)
+    ({'a': 0.26, 'b': 0.31, 'c': 0.1}, 4.29)
     """
     return announced(MaximumLikelihood(locals()).fit(as_selections(data, n), resolve_seed(seed)))
 
@@ -62,9 +61,7 @@ class MaximumLikelihood(PooledEstimator):
 
     def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
         super().__init__(options, model)
-        self.interval = check_choice(
-            "interval", options["interval"], ("profile", "wald", "bootstrap")
-        )
+        self.interval = check_choice("interval", options["interval"], _INTERVALS)
         self.resolution = check_number(
             "grid_resolution", options["grid_resolution"], 0.002, 0.1, DEFAULT_RESOLUTION
         )
@@ -85,9 +82,7 @@ class MaximumLikelihood(PooledEstimator):
         units = totals.people if totals.people > 1 else totals.trials
         resamples = is_estimated(totals, self.design_effect)
         if interval != "profile" and np.isnan([row[f"{k}_sd"] for k in self.parameters]).any():
-            notes.append(
-                f"No {interval} interval is valid on an edge, so these are profile intervals."
-            )
+            notes = [f"No {interval} interval is valid on an edge, so these are profile intervals."]
         elif interval == "bootstrap" and resamples and units < _FEWEST_TO_RESAMPLE:
             notes.append(
                 f"Resampling fewer than {_FEWEST_TO_RESAMPLE} people gives intervals that are too "
@@ -103,7 +98,7 @@ class MaximumLikelihood(PooledEstimator):
                 if interval == "wald"
                 else _percentile_interval(replicates[name], self.level)
             )
-        parts = self.parts_of_fit(pool, row, ["lower", "upper", "sd"])
+        parts = self.parts_of_fit(pool, row)
         parts["settings"] |= {"interval": interval, "bootstrap": self.bootstrap}
         parts["settings"]["grid_resolution"] = self.resolution
         theta = row["_logits"][None, None]
@@ -113,11 +108,8 @@ class MaximumLikelihood(PooledEstimator):
         self, pool: Pool, row: Columns, interval: str, random: np.random.Generator
     ) -> tuple[Floats, Columns]:
         """The p-value of G², and the replicates' maxima for `interval`."""
-        totals, effect, size = (
-            pool.totals,
-            pool.columns["design_effect"].item(),
-            self.bootstrap or 0,
-        )
+        totals, size = pool.totals, self.bootstrap or 0
+        effect = pool.columns["design_effect"].item()
         log_cells = self.model.log_cells(row["_logits"])
 
         def refit(counts: Counts, n: Counts) -> Columns:

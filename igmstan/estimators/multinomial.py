@@ -10,8 +10,6 @@ from igmstan._support.arrays import ArrayLike
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import column_names
 from igmstan.errors import AccuracyError, InputError
-from igmstan.estimators.choice import make_estimator
-from igmstan.estimators.estimator import announced
 from igmstan.fits.bayes import BayesFit
 from igmstan.inference.two_parameter.exact import surface_for, weights_of
 from igmstan.inference.two_parameter.quadrature.integrate import integrate
@@ -19,6 +17,8 @@ from igmstan.models.cell_function import REACH, CellFunction, Cells
 from igmstan.models.priors import UNIFORM, NamedPrior, Prior, log_prior_density
 from igmstan.options import DEFAULT_LEVEL, check_choice, check_whole
 from igmstan.selections.data import MAX_N, CellCounts, Selections, as_numbers, check_whole_counts
+from .choice import make_estimator
+from .estimator import announced
 
 
 def fit_multinomial(
@@ -42,13 +42,11 @@ def fit_multinomial(
         names: the parameters' names.
         level, seed: as in `fit_bayes`.
 
-    Returns:
-        A fit like that of `fit_bayes(method="exact")`, whose estimates are medians.
+    Returns: A fit like that of `fit_bayes(method="exact")`, whose estimates are medians.
 
-    Example:
-        >>> fit = igm.fit_multinomial(lambda x, y: [x, y, 1 - x - y], [8, 3, 4], domain="triangle")
-        >>> fit.summary()["mean"].round(3).to_dict()
-        {'theta1': 0.5, 'theta2': 0.222}
+    >>> fit = igm.fit_multinomial(lambda x, y: [x, y, 1 - x - y], [8, 3, 4], domain="triangle")
+    >>> fit.summary()["mean"].round(3).to_dict()
+    {'theta1': 0.5, 'theta2': 0.222}
     """
     observed = as_numbers("counts", counts)
     if observed.ndim != 1 or len(observed) < 2:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,6 @@ from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import column_names, format_table
 from igmstan.backend.programs import build, load_program
 from igmstan.errors import InputError
-from igmstan.estimators.choice import make_estimator
 from igmstan.fits.posterior import arviz_container
 from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import describe_draws
@@ -25,7 +25,8 @@ from igmstan.inference.nuts import Diagnostics, Request, run_chains
 from igmstan.inference.samplers import centred_data
 from igmstan.models.priors import UNIFORM, BetaPrior, resolve_prior
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_level
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .choice import make_estimator
 
 _EXPORTED = ("pooled", "hierarchical", "examples/free_epsilon", "examples/nested")
 _LIBRARY = "igm.stanfunctions"
@@ -34,12 +35,10 @@ _LIBRARY = "igm.stanfunctions"
 def stan_include_path() -> Path:
     """Where the Stan library is, for `#include igm.stanfunctions`.
 
-    Returns:
-        The folder to give stanc's --include-paths.
+    Returns: the folder to give stanc's --include-paths.
 
-    Example:
-        >>> (igm.stan_include_path() / "igm.stanfunctions").is_file()
-        True
+    >>> (igm.stan_include_path() / "igm.stanfunctions").is_file()
+    True
     """
     return STAN_FOLDER
 
@@ -51,12 +50,10 @@ def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> l
         folder: where to write them.
         overwrite: replace files that differ from ours.
 
-    Returns:
-        The files.
+    Returns: the files.
 
-    Example:
-        >>> [path.name for path in igm.export_stan("my study")][:3]
-        ['igm.stanfunctions', 'pooled.stan', 'hierarchical.stan']
+    >>> [path.name for path in igm.export_stan("my study")][:3]
+    ['igm.stanfunctions', 'pooled.stan', 'hierarchical.stan']
     """
     texts = {_LIBRARY: (STAN_FOLDER / _LIBRARY).read_text("utf-8")}
     for name in _EXPORTED:
@@ -93,17 +90,15 @@ def stan_data(
         sigma_scale, moderators, factors: as in `fit_hierarchical`.
         group: a column to number from 1, in the order of its levels, as `group` with `G` values.
 
-    Returns:
-        The data by name, ready for `json.dump`.
+    Returns: the data by name, ready for `json.dump`.
 
-    Example:
-        >>> igm.stan_data(igm.load_dataset("oaksford_chater_1994"))["counts"]
-        [[754, 137, 522, 215]]
+    >>> igm.stan_data(igm.load_dataset("oaksford_chater_1994"))["counts"]
+    [[754, 137, 522, 215]]
     """
     options = {"sigma_scale": sigma_scale, "moderators": moderators, "factors": factors}
     estimator = make_estimator("hierarchical", options | {"epsilon": epsilon})
     selections = as_selections(data, None, [*estimator.moderators, *filter(None, [group])])
-    effect = design_effect_for(selections, design_effect, estimator.model).value
+    effect = design_effect_for(selections, design_effect, estimator.model)
     values = centred_data(estimator.prior(selections), selections, effect) | {"detail": 1}
     beta = chosen if isinstance(chosen := resolve_prior(prior), BetaPrior) else UNIFORM
     values |= {"jeffreys": int(beta is not chosen), "shape_a": [*beta.a], "shape_c": [*beta.c]}
@@ -163,29 +158,21 @@ def run_stan(
             or a whole number.
         level, chains, warmup, draws, thin, target_accept, seed: as in `fit_bayes`, with its reruns.
 
-    Returns:
-        The draws of every variable, with a summary and the chains' diagnostics.
+    Returns: the draws of every variable, with a summary and the chains' diagnostics.
 
-    Example:
-        >>> data = igm.stan_data(igm.load_dataset("oaksford_chater_1994"))
-        >>> run = igm.run_stan(igm.stan_include_path() / "pooled.stan", data, monitor="a", seed=1)
-        >>> run.summary()["estimate"].round(2).to_dict()
-        {'a': 0.26}
+    >>> data = igm.stan_data(igm.load_dataset("oaksford_chater_1994"))
+    >>> run = igm.run_stan(igm.stan_include_path() / "pooled.stan", data, monitor="a", seed=1)
+    >>> run.summary()["estimate"].round(2).to_dict()
+    {'a': 0.26}
     """
     loaded = load_program(Path(program).expanduser())
     level, seed = check_level(level), resolve_seed(seed)
     request = Request(chains, warmup, draws, thin, target_accept)
     request.check_memory(1)
     wanted = None if monitor is None else column_names(monitor)
-    run = run_chains(
-        build(loaded)[0],
-        data,
-        request,
-        request.first(1000, "diag"),
-        random_stream(seed, "stan"),
-        None,
-        lambda found: _scalars(found, wanted),
-    )
+    sampling, random = request.first(1000, "diag"), random_stream(seed, "stan")
+    scalars = partial(_scalars, wanted=wanted)
+    run = run_chains(build(loaded)[0], data, request, sampling, random, None, scalars)
     issue_warnings(run.complaints, [])
     monitored = np.stack(list(run.monitored.values()))
     columns = {"estimate": np.median(monitored, axis=(1, 2)), **describe_draws(monitored, level)}

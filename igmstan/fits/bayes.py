@@ -10,8 +10,6 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
-from igmstan.fits.fit import stored_result
-from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 from igmstan.inference.two_parameter.exact import draw_from_prior, exact_posterior
 from igmstan.inference.two_parameter.quadrature.joint import (
     REGION_LEVELS,
@@ -22,6 +20,8 @@ from igmstan.inference.two_parameter.quadrature.joint import (
 from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, NamedPrior, Prior, has_mode
 from igmstan.options import check_whole
+from .fit import stored_result
+from .posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -51,9 +51,8 @@ class BayesFit(PosteriorFit):
     @cached_property
     def _exact(self) -> Posterior:
         model, totals = two_parameter(self.model, "This result"), self.data.pooled()
-        return exact_posterior(
-            model, self.prior, self.settings["level"], *totals.effective(self.design_effect)
-        )
+        observed = totals.effective(self.design_effect)
+        return exact_posterior(model, self.prior, self.settings["level"], *observed)
 
     def __getstate__(self) -> dict[str, object]:
         """Workers send fits by pickle; the quadrature is redone when it is next needed."""
@@ -79,11 +78,8 @@ class BayesFit(PosteriorFit):
         """The (a, b) of highest density. Under the uniform prior it is the MLE."""
         prior = self.prior
         # A Beta prior's density on the triangle has the factor (1 − a)^(its second shape − 2).
-        if (
-            not (has_mode(prior) and prior.a[1] >= 2)
-            if isinstance(prior, BetaPrior)
-            else self._exact.grows_towards_an_edge()
-        ):
+        bounded = isinstance(prior, BetaPrior) and has_mode(prior) and prior.a[1] >= 2
+        if not bounded and (isinstance(prior, BetaPrior) or self._exact.grows_towards_an_edge()):
             raise InputError(
                 f"Under the prior '{prior}' the joint density is unbounded at an edge, so no "
                 "joint mode exists. Use summary() or regions()."
@@ -100,9 +96,8 @@ class BayesFit(PosteriorFit):
     def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
         if isinstance(self.prior, BetaPrior):
             return np.histogram(self._prior_draws()[name], PRIOR_BINS, density=True)
-        return self._prior_densities[self.model.reported.index(name)], np.linspace(
-            0, 1, PRIOR_BINS + 1
-        )
+        edges = np.linspace(0, 1, PRIOR_BINS + 1)
+        return self._prior_densities[self.model.reported.index(name)], edges
 
     def _prior_draws(self) -> dict[str, Floats]:
         random = random_stream(self.seed, "prior")
@@ -137,11 +132,8 @@ class BayesFit(PosteriorFit):
             prior += f" Log marginal likelihood: {evidence:.3f}"
         size = self.theta[..., 0].size
         exact = f"Exact posterior, with {size:,} independent draws, seed {self.seed}"
-        return [
-            self._interval_facts(),
-            prior,
-            exact if self.method == "exact" else self._sampling_facts(),
-        ]
+        source = exact if self.method == "exact" else self._sampling_facts()
+        return [self._interval_facts(), prior, source]
 
     def _own_methods(self) -> list[str]:
         named = {"uniform": f"{UNIFORM_PRIOR_ON} ({', '.join(self.model.main)})"}

@@ -6,14 +6,13 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats, Ints
+from igmstan._support.files import current_versions
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import count_of, format_table
 from igmstan.models.model import Arrays, Model
@@ -24,23 +23,14 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # Sizes in draws × conditions: the most to hold at once by default, and a part to work on.
-MOST_REPLICATED, _PART = 40_000_000, 500_000
-Groups = dict[str, dict[str, tuple[np.ndarray, list[str]]]]
+_MOST_REPLICATED, _PART = 40_000_000, 500_000
+BY_DRAW = ("chain", "draw")
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
 def stored_result(name: str) -> Any:
     """One of a fit's `results`, as an attribute."""
     return property(lambda fit: fit.results[name])
-
-
-@cache
-def _package_versions() -> dict[str, str]:
-    return {name: version(name) for name in ("igmstan", "numpy", "scipy")}
-
-
-def current_versions(**more: str) -> dict[str, str]:
-    """The versions that a result depends on."""
-    return {**_package_versions(), **more}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -70,7 +60,7 @@ class Fit(ABC):
     theta: Floats
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    versions: dict[str, str] = field(default_factory=current_versions)
+    versions: dict[str, str] = field(default_factory=lambda: dict(current_versions()))
     kept: Arrays = field(default_factory=dict)
 
     @property
@@ -119,9 +109,7 @@ class Fit(ABC):
     def expected_moments(self) -> dict[str, tuple[float, float]]:
         """The mean and SD of each parameter that this fit expects of a new condition."""
         centre = self.estimates["mean" if "mean" in self.estimates else "estimate"]
-        return {
-            k: (float(centre[k]), float(self.estimates["sd"][k])) for k in self.model.parameters
-        }
+        return {k: (centre[k], self.estimates["sd"][k]) for k in self.model.parameters}
 
     def log_cells(self, draws: Ints) -> Floats:
         """The model's log cells at some draws, by draw, unit and cell."""
@@ -134,7 +122,7 @@ class Fit(ABC):
         """One for each draw, or 4,000 at a maximum; fewer if very many conditions were pooled."""
         draws = self.theta[:, :, 0, 0].size
         size = draws if draws > 1 else 4000
-        return min(size, MOST_REPLICATED // len(self.data)) if self.pools else size
+        return min(size, _MOST_REPLICATED // len(self.data)) if self.pools else size
 
     def replicates(self, size: int, seed: int | None = None) -> Iterator[tuple[Floats, Ints]]:
         """Yield evenly spaced draws' log cells with their replicated counts, a part at a time."""
@@ -171,7 +159,7 @@ class Fit(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file that `load_fit` and ArviZ open. It appears whole or not at all."""
-        from igmstan.fits.storage import save_fit
+        from .storage import save_fit
 
         save_fit(self, path)
 
@@ -179,31 +167,25 @@ class Fit(ABC):
         """What a loaded fit will have as `kept`."""
         return self.kept or self.model.excerpt(self.theta)
 
-    def _coordinates(self) -> dict[str, list[str]]:
-        return {"condition": self.data.distinct_labels, self.data.cell_kind: [*self.data.cells]}
+    def _coordinates(self) -> dict[str, Any]:
+        by_draw = dict(zip(BY_DRAW, map(np.arange, self.theta.shape), strict=False))
+        cells = {self.data.cell_kind: [*self.data.cells]}
+        return {**by_draw, "condition": self.data.distinct_labels, **cells}
 
-    def _groups(self, by_condition: bool) -> Groups:
-        """ArviZ's groups: each variable with its dimensions, chain and draw aside."""
-        return {
-            "observed_data": {"counts": (self.data.counts, ["condition", self.data.cell_kind])},
-            "constant_data": {"n": (self.data.n, ["condition"])},
-        }
+    def _groups_of_draws(self, by_condition: bool) -> dict[str, Variables]:
+        return {}
 
     def data_tree(self, *, by_condition: bool) -> "xr.DataTree":
-        """`by_condition` adds what follows from the draws for each condition: it may be large."""
+        """ArviZ's groups. `by_condition` adds each condition's draws, which may be large."""
         import xarray as xr
-        from arviz_base import dict_to_dataset
 
-        datasets = {}
-        for group, variables in self._groups(by_condition).items():
-            datasets[group] = dict_to_dataset(
-                {name: values for name, (values, _) in variables.items()},
-                dims={name: dims for name, (_, dims) in variables.items()},
-                coords={**self._coordinates()},
-                sample_dims=[] if group.endswith("_data") else ["chain", "draw"],
-                check_conventions=False,
-            )
-        return xr.DataTree.from_dict(datasets)
+        groups, coords = self._groups_of_draws(by_condition), self._coordinates()
+        groups["observed_data"] = {"counts": (("condition", self.data.cell_kind), self.data.counts)}
+        groups["constant_data"] = {"n": (("condition",), self.data.n)}
+        made = {name: xr.Dataset(variables) for name, variables in groups.items() if variables}
+        return xr.DataTree.from_dict(
+            {k: v.assign_coords({dim: coords[str(dim)] for dim in v.dims}) for k, v in made.items()}
+        )
 
     @abstractmethod
     def _own_facts(self) -> list[str]: ...
@@ -245,17 +227,14 @@ class Fit(ABC):
 
     def facts(self) -> list[str]:
         """Lines to print below the table."""
+        source = "as given" if self.design_effect > 1 else "every choice is taken as independent"
         if self.design_effect_estimated:
             source = f"estimated from how {self.data.what_goes_together} go together"
-        elif self.design_effect > 1:
-            source = "as given"
-        else:
-            source = "every choice is taken as independent"
         return [*self._own_facts(), f"Design effect {self.design_effect:.3g}: {source}."]
 
-    def more_tables(self) -> dict[str, pd.DataFrame]:
-        """Formatted tables to print below the summary, by their titles."""
-        return {}
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The formatted summary, whose title is empty, and any further tables by theirs."""
+        return {"": format_table(self.estimates)}
 
     def heading(self) -> str:
         """The estimator and the data, in a line."""
@@ -268,8 +247,7 @@ class Fit(ABC):
 
     def results_text(self) -> str:
         """The printed result, without its notes and warnings."""
-        more = (f"{title}\n{table.to_string()}" for title, table in self.more_tables().items())
-        tables = [format_table(self.estimates).to_string(), *more]
+        tables = (f"{k}\n{table.to_string()}".lstrip("\n") for k, table in self.tables().items())
         return "\n\n".join([self.heading(), *tables, "\n".join(self.facts())])
 
     def __repr__(self) -> str:
@@ -278,9 +256,7 @@ class Fit(ABC):
 
     def _repr_html_(self) -> str:
         lines = "".join(f"<p>{html.escape(line)}</p>" for line in self.facts() + self.remarks())
-        table = format_table(self.estimates).to_html(border=0) + "".join(
-            f"<p>{title}</p>{more.to_html(border=0)}" for title, more in self.more_tables().items()
-        )
+        table = "".join(f"<p>{k}</p>{own.to_html(border=0)}" for k, own in self.tables().items())
         heading = f"<p><b>{html.escape(self.heading())}</b></p>"
         # The classes stop a notebook from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'

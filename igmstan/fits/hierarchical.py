@@ -1,9 +1,9 @@
 """The result of a hierarchical fit."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,16 @@ from igmstan._support.arrays import Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import format_table
 from igmstan.errors import AccuracyError, InputError
-from igmstan.fits.posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
-from igmstan.inference.draw_summaries import describe_draws, difference_table, map_estimates
+from igmstan.inference.draw_summaries import describe_draws, difference_table, marginal_modes
 from igmstan.inference.nuts import convergence_table
-from igmstan.inference.population import Factor, Numeric, Population, PopulationPrior
+from igmstan.inference.population import Factor, Population
 from igmstan.inference.predictions import studies_at
 from igmstan.inference.two_parameter.importance import log_marginal_likelihood
 from igmstan.inference.two_parameter.integrated import Likelihood
 from igmstan.options import check_whole
 from igmstan.selections.data import MAX_N
+from .fit import BY_DRAW, Variables
+from .posterior import BY_CONDITION, PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,21 +57,11 @@ class HierarchicalFit(PosteriorFit):
 
         A numeric moderator is shown one SD above and below its mean.
         """
-        tables = {}
-        for term in self._terms():
-            labels, draws = self._at_levels(term)
-            tables[term.name] = self._table(draws, labels, "level")
-        return pd.concat(tables, names=["moderator"])
+        return self._by_moderator(partial(self._table, place="level"))
 
     def contrasts(self) -> pd.DataFrame:
         """The difference in a and in b between each pair of a moderator's levels."""
-        tables = {}
-        for term in self._terms():
-            labels, draws = self._at_levels(term)
-            named = [dict(zip(self.model.reported, own, strict=True)) for own in draws]
-            by_level = dict(zip(labels, named, strict=True))
-            tables[term.name] = difference_table(self.model, by_level, self.settings["level"])
-        return pd.concat(tables, names=["moderator"])
+        return self._by_moderator(partial(difference_table, self.model, self.settings["level"]))
 
     def new_condition(
         self, n: int, *, moderators: Mapping[str, object] | None = None, seed: int | None = None
@@ -98,11 +89,9 @@ class HierarchicalFit(PosteriorFit):
             raise AccuracyError(
                 "The chains did not converge, so the marginal likelihood is withheld."
             )
-        likelihood, random = (
-            Likelihood(self.data, self.design_effect),
-            random_stream(self.seed, "evidence"),
-        )
-        return log_marginal_likelihood(likelihood, self.prior, self.population, random)
+        likelihood = Likelihood(self.data, self.design_effect)
+        random = random_stream(self.seed, "evidence")
+        return log_marginal_likelihood(likelihood, self.population, random)
 
     @cached_property
     def pointwise_log_likelihood(self) -> Floats:
@@ -112,12 +101,8 @@ class HierarchicalFit(PosteriorFit):
         # The integrals have fewer digits than single precision holds.
         return Likelihood(self.data, self.design_effect).integrated(self.population).astype("f4")
 
-    @property
-    def prior(self) -> PopulationPrior:
-        return PopulationPrior(self.model, self.population.design, self.settings["sigma_scale"])
-
     def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
-        population = self.prior.draw(PRIOR_DRAWS, random_stream(self.seed, "prior"))
+        population = self.population.prior.draw(PRIOR_DRAWS, random_stream(self.seed, "prior"))
         return np.histogram(population.named()[name], PRIOR_BINS, density=True)
 
     def expected_moments(self) -> dict[str, tuple[float, float]]:
@@ -132,14 +117,15 @@ class HierarchicalFit(PosteriorFit):
         """What a spread's estimate is: "median", or "mode" in a fit saved in format 1."""
         return str(self.settings.get("spread_estimate", "mode"))
 
-    def _terms(self) -> tuple[Factor | Numeric, ...]:
-        if not self.population.design.terms:
+    def _by_moderator(self, table: Callable[[Floats, list[str]], pd.DataFrame]) -> pd.DataFrame:
+        """`table` gets the draws at a moderator's levels, and their labels."""
+        design, tables = self.population.design, {}
+        if not design.terms:
             raise InputError("This fit has no moderators. Give fit_hierarchical moderators=[...].")
-        return self.population.design.terms
-
-    def _at_levels(self, term: Factor | Numeric) -> tuple[list[str], Floats]:
-        points = self.population.design.points(term)
-        return list(points), self._by_place(self.population.means(np.array([*points.values()])))
+        for term in design.terms:
+            means = self.population.means(np.array([*(points := design.points(term)).values()]))
+            tables[term.name] = table(self._by_place(means), list(points))
+        return pd.concat(tables, names=["moderator"])
 
     def _by_place(self, theta: Floats) -> Floats:
         """From logits by chain, draw and place to draws by place, parameter, chain and draw."""
@@ -147,8 +133,8 @@ class HierarchicalFit(PosteriorFit):
 
     def _table(self, draws: Floats, labels: list[str], place: str) -> pd.DataFrame:
         names = self.model.reported
-        modes = map_estimates(self.model, dict(zip(names, draws.swapaxes(0, 1), strict=True)))
-        columns = {"estimate": np.column_stack([*modes.values()])}
+        modes = [marginal_modes(draws[:, names.index(name)]) for name in self.model.parameters]
+        columns = {"estimate": np.column_stack([*self.model.derive(np.transpose(modes)).values()])}
         columns |= describe_draws(draws, self.settings["level"])
         index = pd.MultiIndex.from_product([labels, names], names=[place, "parameter"])
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
@@ -156,27 +142,24 @@ class HierarchicalFit(PosteriorFit):
     def _named_draws(self) -> dict[str, Floats]:
         return self.population.named()
 
-    def _posterior(self, by_condition: bool) -> dict[str, tuple[Floats, list[str]]]:
+    def _posterior(self, by_condition: bool) -> Variables:
         each = self.model.report(self.theta) if by_condition else {}
         return {
-            **{name: (v, []) for name, v in self.population.main().items()},
-            **{name: (v, ["coefficient"]) for name, v in self.population.effects().items()},
-            **{name: (v, ["condition"]) for name, v in each.items()},
+            **{name: (BY_DRAW, v) for name, v in self.population.main().items()},
+            **{k: ((*BY_DRAW, "coefficient"), v) for k, v in self.population.effects().items()},
+            **{name: (BY_CONDITION, v) for name, v in each.items()},
         }
 
-    def _coordinates(self) -> dict[str, list[str]]:
+    def _coordinates(self) -> dict[str, Any]:
         return {**super()._coordinates(), "coefficient": list(self.population.design.reported())}
 
-    def more_tables(self) -> dict[str, pd.DataFrame]:
-        if not self.population.design.terms:
-            return {}
-        levels = self.levels().drop(
-            [*self.model.reported[len(self.model.main) :]], level="parameter"
-        )
-        return {
-            "At each level": format_table(levels),
-            "Contrasts (medians)": format_table(self.contrasts()),
-        }
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = super().tables()
+        if self.population.design.terms:
+            main = (levels := self.levels())[levels.index.isin(self.model.main, "parameter")]
+            tables["At each level"] = format_table(main)
+            tables["Contrasts (medians)"] = format_table(self.contrasts())
+        return tables
 
     def _own_facts(self) -> list[str]:
         scale = self.settings["sigma_scale"]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from igmstan.fits.bayes import outline_points
 from igmstan.models.model import Arrays
+from .bayes import outline_points
 
 _ESTIMATORS = {"MLEFit": "mle", "BayesFit": "bayes", "HierarchicalFit": "hierarchical"}
 _RESULTS = ["log_likelihood", "g_squared", "p_value", "bootstrap_p_value", "edge"]

@@ -6,8 +6,8 @@ import numpy as np
 
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
-from igmstan.fits.fit import Fit, stored_result
 from igmstan.inference.two_parameter.maximum import many_maxima
+from .fit import Fit, stored_result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,10 +44,8 @@ class MLEFit(Fit):
         return float(self.bootstrap_p_value or self.p_value)
 
     def statistics(self) -> dict[str, object]:
-        return super().statistics() | {
-            "edge": self.edge,
-            "bootstrap_p_value": self.bootstrap_p_value,
-        }
+        optional = {"edge": self.edge, "bootstrap_p_value": self.bootstrap_p_value}
+        return super().statistics() | optional
 
     def refitted(self, log_cells: Floats, replicated: Ints) -> Floats:
         """A maximum was chosen to suit the data, so each replicate is compared with its own."""
@@ -57,17 +55,14 @@ class MLEFit(Fit):
 
     def _own_methods(self) -> list[str]:
         settings = self.settings
-        kind = {
-            "profile": "profile likelihood",
-            "wald": "Wald",
-            "bootstrap": "percentile bootstrap",
-        }
+        names = {"profile": "profile likelihood", "bootstrap": "percentile bootstrap"}
+        kind = names.get(settings["interval"], "Wald")
         how = f"resampled {self._units}" if self.design_effect_estimated else "was parametric"
         replicates = settings["bootstrap"]
         return [
             "The likelihood was maximised by Newton's method from the local maxima of a grid with "
             f"a spacing of {settings['grid_resolution']:g}, extended towards the edges. Intervals "
-            f"are {100 * settings['level']:g}% {kind[settings['interval']]} intervals.",
+            f"are {100 * settings['level']:g}% {kind} intervals.",
             f"The maximum lay on the boundary ({self.edge})." if self.edge else "",
             f"The bootstrap {how}, with {replicates:,} replicates." if replicates else "",
         ]

@@ -1,7 +1,7 @@
 """What the two Bayesian fits share: draws, diagnostics and ArviZ."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 from igmstan._support.arrays import Floats
 from igmstan._support.text import count_of
 from igmstan.errors import InputError
-from igmstan.fits.fit import Fit, Groups
 from igmstan.inference.nuts import Diagnostics
 from igmstan.models.model import TwoParameterModel
+from .fit import BY_DRAW, Fit, Variables
 
+BY_CONDITION = (*BY_DRAW, "condition")
 PRIOR_BINS, PRIOR_DRAWS = 40, 200_000
 UNIFORM_PRIOR_ON = "a uniform prior on the admissible region of"
 
@@ -23,7 +24,7 @@ class PosteriorFit(Fit):
     """A fit with draws."""
 
     diagnostics: Diagnostics
-    sampler_statistics: dict[str, np.ndarray]
+    sampler_statistics: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     @abstractmethod
@@ -50,8 +51,8 @@ class PosteriorFit(Fit):
     def prior_histogram(self, name: str) -> tuple[Floats, Floats]:
         """The prior density of a row of the summary in 40 bins, and their edges."""
 
-    def _posterior(self, by_condition: bool) -> dict[str, tuple[Floats, list[str]]]:
-        return {name: (draws, []) for name, draws in self._named_draws().items()}
+    def _posterior(self, by_condition: bool) -> Variables:
+        return {name: (BY_DRAW, draws) for name, draws in self._named_draws().items()}
 
     def draws(self) -> pd.DataFrame:
         """The draws of the parameters in `summary()`, a row for each chain and draw."""
@@ -85,8 +86,8 @@ class PosteriorFit(Fit):
 
         if len(self.data) < 2:
             raise InputError("Leaving one condition out needs at least 2 conditions.")
-        tree, dims = self.data_tree(by_condition=False), ("chain", "draw", "condition")
-        pointwise = {"counts": (dims, self.pointwise_log_likelihood.astype(float))}
+        tree = self.data_tree(by_condition=False)
+        pointwise = {"counts": (BY_CONDITION, self.pointwise_log_likelihood.astype(float))}
         tree["log_likelihood"] = tree["constant_data"].to_dataset().assign(pointwise)[["counts"]]
         return loo(tree, pointwise=True)
 
@@ -100,25 +101,18 @@ class PosteriorFit(Fit):
         tree = self.data_tree(by_condition=self._is_replicated_in_full)
         return arviz_container(tree.map_over_datasets(lambda group: group.map(widened, True)))
 
-    def _groups(self, by_condition: bool) -> Groups:
-        groups: Groups = {
-            "posterior": self._posterior(by_condition),
-            "sample_stats": {name: (v, []) for name, v in self.sampler_statistics.items()},
-        }
+    def _groups_of_draws(self, by_condition: bool) -> dict[str, Variables]:
+        statistics: Variables = {k: (BY_DRAW, v) for k, v in self.sampler_statistics.items()}
+        groups = {"posterior": self._posterior(by_condition), "sample_stats": statistics}
         if by_condition:
             # A likelihood that is conditional on each condition's own parameters would mislead LOO.
             if self.theta.shape[2] == 1 or isinstance(self.model, TwoParameterModel):
-                groups["log_likelihood"] = {
-                    "counts": (self.pointwise_log_likelihood, ["condition"])
-                }
+                groups["log_likelihood"] = {"counts": (BY_CONDITION, self.pointwise_log_likelihood)}
             counts = self._replicated(self.replicate_count, None, np.int32)
             counts = counts.reshape(*self.theta.shape[:2], *counts.shape[1:])
-            groups["posterior_predictive"] = {
-                "counts": (counts, ["condition", self.data.cell_kind])
-            }
-        return {name: group for name, group in groups.items() if group} | super()._groups(
-            by_condition
-        )
+            dims = (*BY_CONDITION, self.data.cell_kind)
+            groups["posterior_predictive"] = {"counts": (dims, counts)}
+        return groups
 
     def _sampling_methods(self) -> str:
         settings, checks = self.settings, self.diagnostics
@@ -146,17 +140,12 @@ class PosteriorFit(Fit):
         )
 
     def _sampling_facts(self) -> str:
-        chains, draws = self.theta.shape[:2]
-        return (
-            f"NUTS: {chains} x {draws:,} draws, {self.diagnostics.divergences} divergences, "
-            f"seed {self.seed}"
-        )
+        (chains, draws), divergences = self.theta.shape[:2], self.diagnostics.divergences
+        return f"NUTS: {chains} x {draws:,} draws, {divergences} divergences, seed {self.seed}"
 
     def _interval_facts(self) -> str:
-        return (
-            f"Estimates are {self.settings['estimate']}s, with "
-            f"{100 * self.settings['level']:g}% equal-tailed intervals."
-        )
+        kind, percent = self.settings["estimate"], 100 * self.settings["level"]
+        return f"Estimates are {kind}s, with {percent:g}% equal-tailed intervals."
 
 
 def arviz_container(tree: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from igmstan._support.arrays import Floats
-from igmstan.fits.fit import Fit
+from .fit import Fit
 
 
 class Comparison(NamedTuple):
@@ -34,9 +34,7 @@ def compare_with_replicates(fit: Fit, size: int) -> Comparison:
         own = fit.refitted(log_cells, replicated)
         observed = family.g_squared(data.counts, data.n, log_cells) / fit.design_effect
         expected = family.g_squared(replicated, data.n, own) / fit.design_effect
-        as_bad = [
-            values >= observed - 1e-9 for values in (expected, expected.max(1, keepdims=True))
-        ]
+        as_bad = [value >= observed - 1e-9 for value in (expected, expected.max(1, keepdims=True))]
         sums += [values.sum(axis=0) for values in (observed, observed - expected, *as_bad)]
         overall += (expected.sum(axis=1) >= observed.sum(axis=1) - 1e-9).sum()
         moved = 0 if own is log_cells else (family.rates(log_cells) - family.rates(own))[:, 0]

@@ -19,18 +19,18 @@ from igmstan._support.files import BLANK, is_intact, with_checksum, write_file
 from igmstan._support.text import clean_text
 from igmstan.backend.sampling import Sampling
 from igmstan.errors import InputError
-from igmstan.fits.bayes import BayesFit
-from igmstan.fits.fit import MOST_REPLICATED, Fit
-from igmstan.fits.hierarchical import HierarchicalFit
-from igmstan.fits.migration import migrate
-from igmstan.fits.mle import MLEFit
 from igmstan.inference.nuts import Attempt, Diagnostics
-from igmstan.inference.population import Design, Factor, Numeric, Population
+from igmstan.inference.population import Design, Factor, Numeric, Population, PopulationPrior
 from igmstan.models import MODELS
 from igmstan.models.model import Arrays
 from igmstan.models.priors import BetaPrior, NamedPrior
 from igmstan.selections.cards import Participants
 from igmstan.selections.data import CellCounts, Selections
+from .bayes import BayesFit
+from .fit import Fit
+from .hierarchical import HierarchicalFit
+from .migration import migrate
+from .mle import MLEFit
 
 FORMAT_VERSION = 3
 _DIMENSIONS = {
@@ -49,8 +49,8 @@ _KEPT = {
     "prior_density": ("reported", "bin"),
 }
 _FITS = {kind.estimator: kind for kind in (MLEFit, BayesFit, HierarchicalFit)}
-# In draws × conditions. Beyond it, a pooled fit's replicates would dwarf the rest of its file.
-_MOST_POOLED = 400_000
+# Draws × conditions beyond which each condition's draws would dwarf the file, or fill the memory.
+_MOST_POOLED, _MOST_APART = 400_000, 20_000_000
 
 
 def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
@@ -59,7 +59,7 @@ def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
 
     record, arrays = _record_of(fit)
     size = fit.theta[:, :, 0, 0].size * len(fit.data)
-    tree = fit.data_tree(by_condition=size <= (_MOST_POOLED if fit.pools else MOST_REPLICATED))
+    tree = fit.data_tree(by_condition=size <= (_MOST_POOLED if fit.pools else _MOST_APART))
     dims = _DIMENSIONS | _KEPT
     tree["igmstan"] = xr.Dataset({k: (dims[k], v) for k, v in arrays.items() if k in dims})
     text = json.dumps(record, default=lambda number: number.item())
@@ -77,13 +77,11 @@ def load_fit(path: str | os.PathLike[str]) -> Fit:
     Args:
         path: a file that `fit.save` wrote.
 
-    Returns:
-        The fit. Its summaries, draws, replicates and plots need no CmdStan.
+    Returns: the fit. Its summaries, draws, replicates and plots need no CmdStan.
 
-    Example:
-        >>> igm.fit_mle([754, 137, 522, 215], 845).save("fit.nc")
-        >>> round(igm.load_fit("fit.nc").g_squared, 2)
-        4.29
+    >>> igm.fit_mle([754, 137, 522, 215], 845).save("fit.nc")
+    >>> round(igm.load_fit("fit.nc").g_squared, 2)
+    4.29
     """
     import xarray as xr
 
@@ -160,9 +158,7 @@ def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) 
     parts |= {name: tuple(record[name]) for name in ("warnings", "notes")}
     parts["kept"] = {name: arrays[name] for name in (*_KEPT, "log_likelihood") if name in arrays}
     if checks := record.get("diagnostics"):
-        runs = (
-            Attempt(**run | {"sampling": Sampling(**run["sampling"])}) for run in checks["attempts"]
-        )
+        runs = (Attempt(**v | {"sampling": Sampling(**v["sampling"])}) for v in checks["attempts"])
         parts["diagnostics"] = Diagnostics(**checks | {"attempts": tuple(runs)})
         parts["sampler_statistics"] = sampler_statistics
     if design := record.get("design"):
@@ -173,7 +169,8 @@ def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) 
             for term in design["terms"]
         )
         design = Design(terms, tuple(design["moderated"]))
-        parts["population"] = Population(model, design, arrays["coefficients"], arrays["spreads"])
+        hyper = PopulationPrior(model, design, record["settings"]["sigma_scale"])
+        parts["population"] = Population(hyper, arrays["coefficients"], arrays["spreads"])
     if prior := record.get("prior"):
         parts["prior"] = NamedPrior(prior) if isinstance(prior, str) else BetaPrior(*prior)
     estimates = _to_table(record["summary"])
@@ -187,9 +184,7 @@ def _from_table(table: pd.DataFrame) -> dict[str, object]:
     for name, column in table.items():
         numeric = column.dtype.kind in "iufb"
         cells = zip(column.notna(), column.tolist(), strict=True)
-        columns[str(name)] = [
-            (v if numeric else clean_text(v)) if held else None for held, v in cells
-        ]
+        columns[str(name)] = [(v if numeric else clean_text(v)) if ok else None for ok, v in cells]
         if isinstance(column.dtype, pd.CategoricalDtype):
             levels[str(name)] = [*map(clean_text, column.cat.categories)]
     return {"index": table.index.tolist(), "columns": columns, "levels": levels}

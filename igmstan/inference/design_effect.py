@@ -11,7 +11,6 @@ R is standardised by the observed rates, so misfit is not taken for dependence.
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
@@ -32,23 +31,11 @@ _PAIRS = np.einsum("pi,pj->pij", CARDS_IN_PATTERN, CARDS_IN_PATTERN).reshape(16,
 _NOBODY = Totals(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty((0, 4)))
 
 
-class DesignEffect(NamedTuple):
-    """What a fit divides its counts by, and whether that came from the data."""
-
-    value: float
-    estimated: bool
-
-    @property
-    def settings(self) -> dict[str, object]:
-        return {"design_effect": self.value, "design_effect_estimated": self.estimated}
-
-
-def design_effect_for(data: Selections, given: float | None, model: Model) -> DesignEffect:
+def design_effect_for(data: Selections, given: float | None, model: Model) -> float:
     """The user's number, or else the estimate when each condition has its own parameters."""
-    if not is_estimated(data, given) or len(data) == 1:
-        return DesignEffect(float(each_effect(data, given, model)[0]), is_estimated(data, given))
-    assert data.patterns is not None
-    return DesignEffect(_shared_effect(data.patterns, data.participants, model), True)
+    if data.patterns is None or given is not None or len(data) == 1:
+        return float(each_effect(data, given, model)[0])
+    return _shared_effect(data.patterns, data.participants, model)
 
 
 def is_estimated(data: Selections, given: float | None) -> bool:
@@ -122,17 +109,15 @@ def resample_people(
     assert totals.patterns is not None
     if totals.participants is not None and totals.people > 1:
         people = totals.participants.totals()
-        kinds, copies = np.unique(
-            np.column_stack([people.trials, people.counts]), axis=0, return_counts=True
-        )
+        each = np.column_stack([people.trials, people.counts])
+        kinds, copies = np.unique(each, axis=0, return_counts=True)
     else:
         given = totals.patterns[0] > 0
         kinds = np.column_stack([np.ones(16), CARDS_IN_PATTERN])[given]
         copies = totals.patterns[0, given]
     parts = np.diff([*range(0, size, _ROWS_AT_ONCE), size])
-    drawn = np.vstack(
-        [random.multinomial(copies.sum(), copies / copies.sum(), part) @ kinds for part in parts]
-    )
+    heads = copies.sum()
+    drawn = np.vstack([random.multinomial(heads, copies / heads, part) @ kinds for part in parts])
     n, expected = drawn[:, :1], drawn[:, :1] * totals.counts / totals.n
     df = max(totals.trials**2 / float(copies @ kinds[:, 0] ** 2) - 1, 1.0)
     wider = np.sqrt(1 + 1 / df) * stdtrit(df, 0.975) / ndtri(0.975)
@@ -238,10 +223,8 @@ class _Cells:
         informative = (self.df > 0) | (self.df.max() == 0)
         people = self.people
         in_all = np.bincount(people.person, people.trials)[people.person]
-        load = self.singles.sum(1) + np.bincount(
-            people.condition, people.trials * in_all, len(self.n)
-        )
-        load = informative * load / self.n
+        load = np.bincount(people.condition, people.trials * in_all, len(self.n))
+        load = informative * (self.singles.sum(1) + load) / self.n
         return [informative * self.n, informative / self.n, (load >= load.max() / 2) * self.n]
 
     def shared_df(self, weight: Floats) -> float:

@@ -1,6 +1,5 @@
 """Estimates and intervals from draws."""
 
-from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
@@ -38,19 +37,11 @@ def marginal_modes(draws: Floats) -> Floats:
     return np.array(modes)
 
 
-def map_estimates(model: Model, draws: Mapping[str, Floats]) -> dict[str, Floats]:
-    """The parameters' marginal modes, and what follows from them. `draws` have a row for each."""
-    return model.derive(np.column_stack([marginal_modes(draws[k]) for k in model.parameters]))
-
-
-def difference_table(
-    model: Model, draws: dict[str, dict[str, Floats]], level: float
-) -> pd.DataFrame:
-    """A row for each pair of groups and each main parameter: the first group minus the second."""
+def difference_table(model: Model, level: float, draws: Floats, groups: list[str]) -> pd.DataFrame:
+    """Each group minus each later one. `draws` is by group, then by reported parameter."""
     rows = {}
-    for first, second in combinations(draws, 2):
-        for name in model.main:
-            difference = draws[first][name] - draws[second][name]
+    for (first, ours), (second, theirs) in combinations(zip(groups, draws, strict=True), 2):
+        for name, difference in zip(model.main, ours - theirs, strict=False):
             quantiles = np.quantile(difference, [0.5, (1 - level) / 2, (1 + level) / 2])
             rows[first, second, name] = [*quantiles, difference.std(), (difference > 0).mean()]
     index = pd.MultiIndex.from_tuples(list(rows), names=["group", "minus", "parameter"])

@@ -22,10 +22,10 @@ from scipy.special import chdtrc, fdtrc
 from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.errors import InputError
-from igmstan.inference.design_effect import card_effects
 from igmstan.options import check_design_effect
 from igmstan.selections.data import Selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .design_effect import card_effects
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,12 +70,10 @@ def heterogeneity_test(
         design_effect: divides each statistic. By default it is 1, unless people answered several
             times: then each card's own is estimated.
 
-    Returns:
-        The overall `p_value`, and the table `cards`.
+    Returns: the overall `p_value`, and the table `cards`.
 
-    Example:
-        >>> igm.heterogeneity_test([[22, 4, 15, 6], [20, 3, 6, 18]], 25).p_value < 0.01
-        True
+    >>> igm.heterogeneity_test([[22, 4, 15, 6], [20, 3, 6, 18]], 25).p_value < 0.01
+    True
     """
     selections, given = as_selections(data, n), check_design_effect(design_effect)
     if len(selections) < 2:

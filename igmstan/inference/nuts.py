@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats
+from igmstan._support.files import current_versions
 from igmstan._support.text import count_of
 from igmstan.backend.programs import Executable
 from igmstan.backend.sampling import Sampling, sample
@@ -82,7 +83,7 @@ class Diagnostics:
     attempts: tuple[Attempt, ...]
 
     @classmethod
-    def of_independent_draws(cls, ess: float, attempts: tuple[Attempt, ...]) -> "Diagnostics":
+    def independent(cls, ess: float, attempts: tuple[Attempt, ...]) -> "Diagnostics":
         """For draws that are from no chain. `attempts` are those that they replace."""
         return cls(0, np.nan, ess, ess, True, attempts)
 
@@ -137,14 +138,8 @@ class Request:
 
     def first(self, warmup: int, metric: str, target_accept: float = DEFAULT_TARGET) -> Sampling:
         """The first run's settings, given the program's own defaults."""
-        return Sampling(
-            chains=int(self.chains),
-            warmup=int(self.warmup or warmup),
-            draws=self.shape[1],
-            thin=int(self.thin),
-            target_accept=float(self.target_accept or target_accept),
-            metric=metric,
-        )
+        (chains, draws), target = self.shape, float(self.target_accept or target_accept)
+        return Sampling(chains, int(self.warmup or warmup), draws, int(self.thin), target, metric)
 
     def after(self, attempts: list[Attempt], values_per_draw: int) -> Sampling | None:
         """The settings of the next run; None if the last one passed or nothing can be changed."""
@@ -175,7 +170,7 @@ class Chains:
     sampler_statistics: dict[str, np.ndarray]
     convergence: pd.DataFrame
     diagnostics: Diagnostics
-    cmdstan_version: str
+    versions: dict[str, str]
 
     @property
     def notes(self) -> list[str]:
@@ -250,18 +245,11 @@ def run_chains(
         draws = sample(executable, data, sampling, seed, variables)
         monitored = monitor(draws)
         table = convergence_table(np.stack(list(monitored.values())))
-        worst = table["r_hat"].max(), table["ess_bulk"].min(), table["ess_tail"].min()
-        r_hat, ess_bulk, ess_tail = map(float, worst)
-        last = Attempt(
-            sampling,
-            int(draws["divergent__"].sum()),
-            r_hat,
-            ess_bulk,
-            ess_tail,
-            _lowest_e_bfmi(draws["energy__"]),
-            float((draws["treedepth__"] >= sampling.max_depth).mean()),
-        )
-        attempts.append(last)
+        r_hat, ess_bulk = float(table["r_hat"].max()), float(table["ess_bulk"].min())
+        ess_tail = float(table["ess_tail"].min())
+        numbers = int(draws["divergent__"].sum()), r_hat, ess_bulk, ess_tail
+        saturated = float((draws["treedepth__"] >= sampling.max_depth).mean())
+        attempts.append(Attempt(sampling, *numbers, _lowest_e_bfmi(draws["energy__"]), saturated))
         following = request.after(attempts, sum(v[0, 0].size for v in draws.values()))
         if following is None:
             break
@@ -277,9 +265,7 @@ def run_chains(
         "diverging": draws.pop("divergent__").astype(bool),
         "energy": draws.pop("energy__"),
     }
-    diagnostics = Diagnostics(
-        last.divergences, last.r_hat, last.ess_bulk, last.ess_tail, not last.problems, (*attempts,)
-    )
+    diagnostics = Diagnostics(*numbers, not attempts[-1].problems, tuple(attempts))
     convergence = pd.DataFrame(table, index=list(monitored))
-    version = executable.toolchain.version_text
-    return Chains(draws, monitored, statistics, convergence, diagnostics, version)
+    versions = current_versions() | {"cmdstan": executable.toolchain.version_text}
+    return Chains(draws, monitored, statistics, convergence, diagnostics, versions)

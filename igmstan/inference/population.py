@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,7 @@ class Numeric:
 
     @property
     def points(self) -> dict[str, Floats]:
-        return {
-            f"{self.mean + z * self.sd:.4g} (mean {z:+d} SD)": np.full(1, float(z)) for z in (1, -1)
-        }
+        return {f"{self.mean + z * self.sd:.4g} (mean {z:+d} SD)": z * np.ones(1) for z in (1, -1)}
 
     def columns(self, values: Sequence[object]) -> Floats:
         numbers = [check_number(self.name, value, -1e300, 1e300, self.mean) for value in values]
@@ -92,10 +91,6 @@ class Design:
     def prior_sd(self) -> Floats:
         """Of each column's coefficient."""
         return np.repeat([term.prior_sd for term in self.terms], self._widths()).astype(float)
-
-    def used(self, parameters: Sequence[str]) -> Bools:
-        """For each parameter: whether it has a centre (always), and then each column's effect."""
-        return np.array([[True, *[k in self.moderated] * len(self.prior_sd)] for k in parameters])
 
     def matrix(self, data: Selections) -> Floats:
         """A row for each condition."""
@@ -160,9 +155,7 @@ def make_design(
         elif not np.isfinite(numbers := np.sort(values.to_numpy(float))).all():
             raise InputError(f"The moderator {name!r} has an infinite value. Correct it.")
         else:
-            terms.append(
-                Numeric(name, float(numbers.mean()), float(numbers.std(ddof=1)), numeric_scale)
-            )
+            terms.append(Numeric(name, numbers.mean(), numbers.std(ddof=1), numeric_scale))
         _check_newest(data, terms, values)
     return Design(tuple(terms), tuple(moderated))
 
@@ -196,10 +189,17 @@ class Population:
         sigma: the spreads, with the parameter on the last axis.
     """
 
-    model: Model
-    design: Design
+    prior: "PopulationPrior"
     coefficients: Floats
     sigma: Floats
+
+    @property
+    def model(self) -> Model:
+        return self.prior.model
+
+    @property
+    def design(self) -> Design:
+        return self.prior.design
 
     def means(self, rows: Floats) -> Floats:
         """The logits' means at rows of the design. The last axes are the row and the parameter."""
@@ -248,8 +248,11 @@ class PopulationPrior:
 
     @property
     def used(self) -> Bools:
-        return self.design.used(self.model.parameters)
+        """For each parameter: whether it has a centre (always), and then each column's effect."""
+        moderated, width = self.design.moderated, len(self.design.prior_sd)
+        return np.array([[True, *[name in moderated] * width] for name in self.model.parameters])
 
+    @cached_property
     def _distributions(self) -> tuple[Any, Any]:
         from scipy import stats
 
@@ -257,25 +260,24 @@ class PopulationPrior:
 
     def draw(self, size: int, random: np.random.Generator) -> Population:
         """Populations from the prior."""
-        (effect, spread), shape = self._distributions(), (size, len(self.model.parameters))
+        (effect, spread), shape = self._distributions, (size, len(self.model.parameters))
         centres = draw_beta(self.model.uniform, size, random)
         effects = effect.rvs((*shape, len(self.design.prior_sd)), random)
         coefficients = np.dstack([centres, effects]) * self.used
-        return Population(self.model, self.design, coefficients, spread.rvs(shape, random))
+        return Population(self, coefficients, spread.rvs(shape, random))
 
     def log_density(self, population: Population) -> Floats:
         """Of the coefficients and the logs of the spreads."""
-        (effect, spread), coefficients = self._distributions(), population.coefficients
+        (effect, spread), coefficients = self._distributions, population.coefficients
         total = log_beta(coefficients[..., 0], self.model.uniform)
         total += effect.logpdf(coefficients[..., 1:])[..., self.used[:, 1:]].sum(axis=-1)
-        return np.asarray(
-            total + (spread.logpdf(sigma := population.sigma) + np.log(sigma)).sum(-1)
-        )
+        spreads = spread.logpdf(population.sigma) + np.log(population.sigma)
+        return np.asarray(total + spreads.sum(axis=-1))
 
     def sds(self) -> dict[str, float]:
         """The SD of each parameter's centre, and then of its spread."""
         from scipy import stats
 
         names, centres = self.model.parameters, stats.beta.std(*np.transpose(self.model.uniform))
-        spreads = dict.fromkeys((f"sigma_{name}" for name in names), self._distributions()[1].std())
+        spreads = dict.fromkeys((f"sigma_{name}" for name in names), self._distributions[1].std())
         return {f"{name}0": sd for name, sd in zip(names, centres, strict=True)} | spreads

@@ -10,12 +10,12 @@ from scipy.special import expit
 from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
-from igmstan.inference.two_parameter.exact import draw_from_prior
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import DEFAULT_EPSILON, check_whole
 from igmstan.selections.data import MAX_N, Selections, make_selections
+from .two_parameter.exact import draw_from_prior
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,12 +28,10 @@ def selection_probabilities(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT
         a, b: Pr(p) and Pr(q), which broadcast.
         epsilon: the rule's exception rate, Pr(not-q | p).
 
-    Returns:
-        An array whose last axis is p, not-p, q, not-q.
+    Returns: an array whose last axis is p, not-p, q, not-q.
 
-    Example:
-        >>> igm.selection_probabilities(0.258, 0.31).round(2)
-        array([0.88, 0.15, 0.6 , 0.24])
+    >>> igm.selection_probabilities(0.258, 0.31).round(2)
+    array([0.88, 0.15, 0.6 , 0.24])
     """
     model = information_gain_model(epsilon)
     return expit(model.log_cells(model.logits_of(a, b)))
@@ -45,12 +43,10 @@ def information_gain(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILO
     Args:
         a, b, epsilon: as in `selection_probabilities`.
 
-    Returns:
-        Bits, in an array whose last axis is p, not-p, q, not-q.
+    Returns: bits, in an array whose last axis is p, not-p, q, not-q.
 
-    Example:
-        >>> igm.information_gain(0.258, 0.31).round(2)
-        array([0.29, 0.05, 0.19, 0.08])
+    >>> igm.information_gain(0.258, 0.31).round(2)
+    array([0.29, 0.05, 0.19, 0.08])
     """
     model = information_gain_model(epsilon)
     return model.evaluate(model.logits_of(a, b), gains=True)
@@ -70,21 +66,18 @@ def simulate(
         a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast.
         epsilon, seed: as in `fit_bayes`.
 
-    Returns:
-        A condition for each element, whose `columns` hold `true_a`, `true_b` and the `seed`.
+    Returns: A condition for each element, whose `columns` hold `true_a`, `true_b` and the `seed`.
 
-    Example:
-        >>> igm.simulate([0.2, 0.3], [0.3, 0.5], n=40, seed=1).describe()
-        '2 conditions, 80 participants'
+    >>> igm.simulate([0.2, 0.3], [0.3, 0.5], n=40, seed=1).describe()
+    '2 conditions, 80 participants'
     """
     model, seed = information_gain_model(epsilon), resolve_seed(seed)
     try:
         p, q, people = (np.ravel(values) for values in np.broadcast_arrays(a, b, n))
     except ValueError as error:
         raise InputError(f"a, b and n must have the same length, or be single: {error}") from error
-    data = simulate_conditions(
-        model, model.logits_of(p, q), people, 1, random_stream(seed, "simulate")
-    )
+    random = random_stream(seed, "simulate")
+    data = simulate_conditions(model, model.logits_of(p, q), people, 1, random)
     return replace(data, columns=pd.DataFrame({"true_a": p, "true_b": q, "seed": seed}))
 
 
@@ -93,9 +86,8 @@ def simulate_conditions(
 ) -> Selections:
     """A condition for each row of logits."""
     empty = make_selections(np.zeros((len(n), 4)), n)
-    return replace(
-        empty, counts=model.family.draw(empty.n, model.log_cells(theta), design_effect, random)
-    )
+    counts = model.family.draw(empty.n, model.log_cells(theta), design_effect, random)
+    return replace(empty, counts=counts)
 
 
 def prior_predictive(
@@ -113,12 +105,10 @@ def prior_predictive(
         draws: how many studies to draw.
         prior, epsilon, seed: as in `fit_bayes`.
 
-    Returns:
-        a, b and c by draw, each with the `counts` of its study.
+    Returns: a, b and c by draw, each with the `counts` of its study.
 
-    Example:
-        >>> igm.prior_predictive(25, seed=1).counts.shape
-        (4000, 4)
+    >>> igm.prior_predictive(25, seed=1).counts.shape
+    (4000, 4)
     """
     n, draws = check_whole("n", n, 1, MAX_N), check_whole("draws", draws, 1, 10_000_000)
     model, chosen, seed = information_gain_model(epsilon), resolve_prior(prior), resolve_seed(seed)

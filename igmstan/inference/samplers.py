@@ -7,12 +7,12 @@ import numpy as np
 from igmstan._support.arrays import Floats
 from igmstan.backend.programs import Executable, build
 from igmstan.backend.sampling import Sampling
-from igmstan.inference.nuts import DEFAULT_TARGET, Chains, Request, run_chains
-from igmstan.inference.population import Population, PopulationPrior
 from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.models.priors import UNIFORM, BetaPrior, Prior, shapes_of
 from igmstan.selections.data import Effective, Selections
+from .nuts import DEFAULT_TARGET, Chains, Request, run_chains
+from .population import Population, PopulationPrior
 
 _POOLED_WARMUP, _GENERIC_WARMUP = 300, 1000
 # The centred program's coordinates are already standardised, so warm-up has only a step to find.
@@ -62,11 +62,11 @@ def sample_population(
 
     def population_of(draws: dict[str, Floats]) -> Population:
         if not centred:
-            return Population(model, design, draws["coefficients"] * used, draws["sigma"])
+            return Population(prior, draws["coefficients"] * used, draws["sigma"])
         sigma = np.dstack([draws["sigma_a"], draws["sigma_c"]])
         coefficients = np.zeros((*sigma.shape, used.shape[1]))
         coefficients[..., used] = np.dstack([draws["coefficients_a"], draws["coefficients_c"]])
-        return Population(model, design, coefficients, sigma)
+        return Population(prior, coefficients, sigma)
 
     executable = built(model, "hierarchical")
     run = run_chains(
@@ -86,11 +86,7 @@ def _generic_data(model: Model, observed: Effective, prior: BetaPrior) -> dict[s
 def centred_data(prior: PopulationPrior, data: Selections, effect: float) -> dict[str, object]:
     """For stan/hierarchical.stan, the information gain model's own program."""
     epsilon, *link = prior.model.constants
-    values: dict[str, object] = {
-        "J": len(data),
-        "n": data.n.tolist(),
-        "counts": data.counts.tolist(),
-    }
+    values: dict[str, Any] = {"J": len(data), "n": data.n.tolist(), "counts": data.counts.tolist()}
     values |= {"design_effect": effect, "epsilon": epsilon, "link": link}
     for name, columns in zip("ac", prior.used[:, 1:], strict=True):
         values[f"K_{name}"] = int(columns.sum())

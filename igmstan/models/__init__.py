@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from igmstan.models.cell_function import CellFunction
-from igmstan.models.information_gain import information_gain_model
-from igmstan.models.model import Model
+from .cell_function import CellFunction
+from .information_gain import information_gain_model
+from .model import Model
 
 # The models that a saved fit can name. Each is made from its `settings`.
 MODELS: dict[str, Callable[..., Model]] = {

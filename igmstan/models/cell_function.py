@@ -10,9 +10,9 @@ from scipy.special import expit
 from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.text import numbered
 from igmstan.errors import InputError
-from igmstan.models.families import MULTINOMIAL
-from igmstan.models.model import Arrays, Domain, TwoParameterModel
 from igmstan.options import check_choice
+from .families import MULTINOMIAL
+from .model import Arrays, Domain, TwoParameterModel
 
 Cells = Callable[[Floats, Floats], Sequence[ArrayLike]]
 DOMAINS = {"square": Domain(None), "triangle": Domain(1.0)}

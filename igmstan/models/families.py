@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import expit, gammaln, softmax, xlogy
 
-from igmstan._support.arrays import Counts, Floats, Ints
+from igmstan._support.arrays import ArrayLike, Counts, Floats, Ints
 
 
 class Family(ABC):
@@ -29,10 +30,8 @@ class Family(ABC):
         """The count of every outcome, and how many times over they add up to n."""
 
     @abstractmethod
-    def draw(
-        self, n: Ints | int, log_cells: Floats, design_effect: float, random: np.random.Generator
-    ) -> Ints:
-        """Counts whose variance is `design_effect` times that of independent trials."""
+    def draw(self, n: ArrayLike, log_cells: Floats, effect: float, random: Generator) -> Ints:
+        """Counts whose variance is the design `effect` times that of independent trials."""
 
     def terms(self, log_cells: Floats) -> Floats:
         """What (counts, n) is multiplied by to give the kernel, so that it can be tabulated."""
@@ -46,9 +45,7 @@ class Family(ABC):
     def log_coefficients(self, counts: Counts, n: Counts) -> Floats:
         """The log binomial or multinomial coefficients, which the kernel leaves out."""
         outcomes, times = self._outcomes(counts, n)
-        return np.asarray(
-            times * gammaln(n + 1) - np.sum(sum(gammaln(k + 1) for k in outcomes), -1)
-        )
+        return np.asarray(times * gammaln(n + 1) - sum(gammaln(k + 1).sum(-1) for k in outcomes))
 
     def saturated_kernel(self, counts: Counts, n: Counts) -> Floats:
         """The kernel when each cell has its observed rate: no model can exceed it."""
@@ -73,12 +70,10 @@ class _CardCounts(Family):
     def _outcomes(self, counts: Counts, n: Counts) -> tuple[list[Counts], int]:
         return [counts, np.asarray(n[..., None] - counts)], 4
 
-    def draw(
-        self, n: Ints | int, log_cells: Floats, design_effect: float, random: np.random.Generator
-    ) -> Ints:
+    def draw(self, n: ArrayLike, log_cells: Floats, effect: float, random: Generator) -> Ints:
         trials, rates = np.asarray(n)[..., None], expit(log_cells)
-        if design_effect > 1:
-            size = _concentration(trials, design_effect)
+        if effect > 1:
+            size = _concentration(trials, effect)
             rates = random.beta(size * rates, size * (1 - rates))
         return np.asarray(random.binomial(trials, rates))
 
@@ -94,19 +89,17 @@ class _Multinomial(Family):
     def _outcomes(self, counts: Counts, n: Counts) -> tuple[list[Counts], int]:
         return [counts], 1
 
-    def draw(
-        self, n: Ints | int, log_cells: Floats, design_effect: float, random: np.random.Generator
-    ) -> Ints:
-        if design_effect > 1:
+    def draw(self, n: ArrayLike, log_cells: Floats, effect: float, random: Generator) -> Ints:
+        if effect > 1:
             # A Dirichlet draw by gammas, whose logs are taken in a form that cannot underflow.
-            shapes = _concentration(np.asarray(n)[..., None], design_effect) * np.exp(log_cells)
+            shapes = _concentration(np.asarray(n)[..., None], effect) * np.exp(log_cells)
             log_cells = np.log(random.gamma(shapes + 1)) - random.exponential(1 / (shapes + 1e-300))
-        return np.asarray(random.multinomial(n, softmax(log_cells, axis=-1)))
+        return np.asarray(random.multinomial(np.asarray(n), softmax(log_cells, axis=-1)))
 
 
-def _concentration(trials: Ints, design_effect: float) -> Floats:
+def _concentration(trials: Ints, effect: float) -> Floats:
     """Of rates that vary by study. A count's variance grows at most n times: to all or none."""
-    return np.asarray(np.maximum((trials - design_effect) / (design_effect - 1), 1e-3))
+    return np.asarray(np.maximum((trials - effect) / (effect - 1), 1e-3))
 
 
 CARD_COUNTS, MULTINOMIAL = _CardCounts(), _Multinomial()

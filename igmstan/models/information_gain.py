@@ -11,11 +11,11 @@ from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.files import STAN_FOLDER
 from igmstan.backend.programs import Program, load_program
 from igmstan.errors import InputError
-from igmstan.models.families import CARD_COUNTS
-from igmstan.models.model import FAR_LOGIT, Arrays, Domain, Model, TwoParameterModel
-from igmstan.models.spline import Table, cached_table
 from igmstan.options import DEFAULT_EPSILON, check_epsilon
 from igmstan.selections.cards import CARDS
+from .families import CARD_COUNTS
+from .model import FAR_LOGIT, Arrays, Domain, Model, TwoParameterModel
+from .spline import Table, cached_table
 
 LINK = (-2.37, 9.06)
 _ROUNDING = 1e-12

@@ -15,8 +15,8 @@ from igmstan._support.files import STAN_FOLDER
 from igmstan.backend.programs import Program, load_program
 from igmstan.backend.sampling import evaluate
 from igmstan.errors import InputError
-from igmstan.models.families import Family
-from igmstan.models.spline import Table
+from .families import Family
+from .spline import Table
 
 # A logit this large is an edge to any precision that matters, and exp() of it is still finite.
 FAR_LOGIT = 250.0
@@ -95,11 +95,8 @@ class Model:
     def stan_data(self) -> dict[str, object]:
         """What all those programs need to know of it."""
         sizes = {"P": len(self.parameters), "C": len(self.cells), "M": len(self.constants)}
-        return {
-            **sizes,
-            "constants": [*self.constants],
-            "multinomial": int(self.family.multinomial),
-        }
+        multinomial = int(self.family.multinomial)
+        return {**sizes, "constants": [*self.constants], "multinomial": multinomial}
 
     def evaluate(self, theta: Floats, *, gains: bool = False) -> Floats:
         """Log cells straight from Stan."""

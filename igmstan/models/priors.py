@@ -2,23 +2,19 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, log_expit
 
 from igmstan._support.arrays import ArrayLike, Floats
 from igmstan.errors import InputError
-from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import check_number
+from .model import Model, TwoParameterModel
 
 # A smaller shape puts real mass at logits beyond the quadrature's lattice.
-SMALLEST_SHAPE, LARGEST_SHAPE = 0.1, 1e8
+_SHAPES = (0.1, 1e8)
 _UNIFORM_A, _UNIFORM_C = (1.0, 2.0), (1.0, 1.0)
-
-
-class _Fitted(Protocol):
-    def expected_moments(self) -> dict[str, tuple[float, float]]: ...
 
 
 @dataclass(frozen=True)
@@ -27,9 +23,8 @@ class BetaPrior:
 
     A parameter that is left out keeps the paper's prior, so `BetaPrior()` is uniform on (a, b).
 
-    Example:
-        >>> print(igm.BetaPrior.from_moments(a=(0.2, 0.1)))
-        a ~ Beta(3, 12), c ~ Beta(1, 1)
+    >>> print(igm.BetaPrior.from_moments(a=(0.2, 0.1)))
+    a ~ Beta(3, 12), c ~ Beta(1, 1)
     """
 
     a: tuple[float, float] = _UNIFORM_A
@@ -50,7 +45,7 @@ class BetaPrior:
         )
 
     @classmethod
-    def from_fit(cls, fit: _Fitted) -> "BetaPrior":
+    def from_fit(cls, fit: Any) -> "BetaPrior":
         """Match the means and SDs that an earlier fit expects of a new condition."""
         moments = fit.expected_moments()
         if list(moments) != ["a", "c"]:
@@ -128,20 +123,16 @@ def _pair(name: str, values: object, meaning: str) -> tuple[object, object]:
 
 
 def _checked_shapes(name: str, shapes: object) -> tuple[float, float]:
-    first, second = (
-        check_number(
-            f"A shape of the Beta prior on {name}", shape, SMALLEST_SHAPE, LARGEST_SHAPE, 2
-        )
-        for shape in _pair(name, shapes, "the two shapes, such as (2, 8)")
-    )
-    return first, second
+    what = f"A shape of the Beta prior on {name}"
+    first, second = _pair(name, shapes, "the two shapes, such as (2, 8)")
+    return check_number(what, first, *_SHAPES, 2), check_number(what, second, *_SHAPES, 2)
 
 
 def _shapes_from_moments(name: str, moments: object) -> tuple[float, float]:
     mean, sd = _pair(name, moments, "the mean and the SD, such as (0.2, 0.1)")
     mean = check_number(f"The mean of {name}", mean, 1e-9, 1 - 1e-9, 0.2)
     variance = mean * (1 - mean)
-    widest = np.sqrt(variance / (1 + 1.001 * SMALLEST_SHAPE / min(mean, 1 - mean)))
+    widest = np.sqrt(variance / (1 + 1.001 * _SHAPES[0] / min(mean, 1 - mean)))
     sd = check_number(f"With a mean of {mean:g}, the SD of {name}", sd, 1e-12, widest, widest / 2)
     size = variance / sd**2 - 1
     return mean * size, (1 - mean) * size

@@ -66,9 +66,8 @@ class Table:
         # Folding moves logit c towards 0.
         ends = [[logit_a.min(), min(logit_c.min(), 0)], [logit_a.max(), max(logit_c.max(), 0)]]
         reach = np.array([self.reach_a, self.reach_c])
-        first, last = self._weights((np.clip(ends, -reach, reach) + reach).ravel(), 0)[0].reshape(
-            2, 2
-        )
+        nodes = self._weights((np.clip(ends, -reach, reach) + reach).ravel(), 0)[0]
+        first, last = nodes.reshape(2, 2)
         return self._coefficients[tuple(map(slice, first, last + _DEGREE + 1))], first
 
     def fold(self, logit_a: Floats, logit_c: Floats) -> tuple[Floats, Floats]:

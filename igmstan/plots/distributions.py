@@ -13,7 +13,7 @@ from igmstan.fits.posterior import PosteriorFit
 from igmstan.inference.two_parameter.quadrature.joint import REGION_LEVELS
 from igmstan.models.model import TwoParameterModel
 from igmstan.options import check_choice
-from igmstan.plots.style import COLOURS, GREY, add_legend, axes_or_new, axis_label, with_draws
+from .style import COLOURS, GREY, add_legend, axes_or_new, axis_label, with_draws
 
 _LINE_STYLES = ("-", "--", "-.", ":")
 
@@ -29,12 +29,10 @@ def traces(fit: Fit, parameter: str | None = None, *, ax: Axes | None = None) ->
     Args:
         fit, parameter: a Bayesian fit, and a row of its summary; by default the first.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> len(igm.plots.traces(igm.fit_bayes([754, 137, 522, 215], 845), "b").lines)
-        4
+    >>> len(igm.plots.traces(igm.fit_bayes([754, 137, 522, 215], 845), "b").lines)
+    4
     """
     fit = with_draws(fit)
     name = _parameter(fit, parameter)
@@ -52,12 +50,10 @@ def joint_posterior(fit: Fit, *, ax: Axes | None = None) -> Axes:
     Args:
         fit: a Bayesian fit. Pooled, its regions are exact; otherwise from a kernel density.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> igm.plots.joint_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_ylabel()
-        'b = Pr(q)'
+    >>> igm.plots.joint_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_ylabel()
+    'b = Pr(q)'
     """
     fit = with_draws(fit)
     draws = fit.draws().iloc[:, :2]
@@ -71,10 +67,8 @@ def joint_posterior(fit: Fit, *, ax: Axes | None = None) -> Axes:
     ax.plot(*points.mean(axis=1), "+", color=COLOURS[1], ms=12, mew=2)
     handles = [Line2D([], [], ls=style, color="k", lw=1) for style in _LINE_STYLES]
     add_legend(ax, handles, [f"{level:.0%}" for level in REGION_LEVELS])
-    ax.set(
-        xlabel=axis_label(fit.model, draws.columns[0]),
-        ylabel=axis_label(fit.model, draws.columns[1]),
-    )
+    x_label, y_label = (axis_label(fit.model, name) for name in draws.columns)
+    ax.set(xlabel=x_label, ylabel=y_label)
     return ax
 
 
@@ -85,10 +79,8 @@ def _kernel_outlines(points: Floats) -> list[list[Floats]]:
     some = points[:, :: max(points.shape[1] // 4000, 1)]
     density = gaussian_kde(some, bw_method=0.35)
     lines = [np.linspace(v.min() - v.std(), v.max() + v.std(), 70) for v in some]
-    grid = np.meshgrid(*lines)
-    contours = contour_generator(
-        grid[0], grid[1], density(np.reshape(grid, (2, -1))).reshape(70, 70)
-    )
+    x, y = np.meshgrid(*lines)
+    contours = contour_generator(x, y, density(np.reshape([x, y], (2, -1))).reshape(70, 70))
     heights = np.quantile(density(some), 1 - np.array(REGION_LEVELS))
     return [[np.asarray(curve, float) for curve in contours.lines(height)] for height in heights]
 
@@ -99,12 +91,10 @@ def prior_and_posterior(fit: Fit, parameter: str | None = None, *, ax: Axes | No
     Args:
         fit, parameter: a Bayesian fit, and a row of its summary; by default the first.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> igm.plots.prior_and_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_xlabel()
-        'a = Pr(p)'
+    >>> igm.plots.prior_and_posterior(igm.fit_bayes([754, 137, 522, 215], 845)).get_xlabel()
+    'a = Pr(p)'
     """
     fit = with_draws(fit)
     name = _parameter(fit, parameter)

@@ -9,7 +9,7 @@ from igmstan.fits.fit import Fit
 from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
-from igmstan.plots.style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
+from .style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
 
 _SMALLEST_FONT, _TALLEST = 5.5, 30.0
 _DIFFERENCE_LEVELS = ["group", "minus", "parameter"]
@@ -44,13 +44,11 @@ def forest(
         fit, parameter: a hierarchical fit, and which of a (the default), b and c to draw.
         by: a column whose groups are drawn apart; by default, the first factor.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> fit = igm.fit_hierarchical(igm.load_dataset("simulated_counts"), seed=1)
-        >>> len(igm.plots.forest(fit, "b", by="content").get_yticks())
-        24
+    >>> fit = igm.fit_hierarchical(igm.load_dataset("simulated_counts"), seed=1)
+    >>> len(igm.plots.forest(fit, "b", by="content").get_yticks())
+    24
     """
     if not isinstance(fit, HierarchicalFit):
         raise InputError("A forest plot needs a fit from fit_hierarchical.")
@@ -82,13 +80,11 @@ def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     Args:
         table: from `group_differences` or `fit.contrasts()`, also sorted or filtered.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition")
-        >>> igm.plots.differences(table).get_xlabel()
-        'Difference'
+    >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition")
+    >>> igm.plots.differences(table).get_xlabel()
+    'Difference'
     """
     if not isinstance(table, pd.DataFrame) or table.index.names[-3:] != _DIFFERENCE_LEVELS:
         raise InputError("Give the table from group_differences or from a fit's contrasts().")

@@ -10,9 +10,9 @@ from igmstan.fits.fit import Fit
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import two_parameter
 from igmstan.options import check_choice
-from igmstan.plots.style import COLOURS, add_legend, axes_or_new, axis_label, group_style, literal
 from igmstan.selections.data import Selections
-from igmstan.selections.inputs import Data, as_selections
+from igmstan.selections.reading.read import Data, as_selections
+from .style import COLOURS, add_legend, axes_or_new, axis_label, group_style, literal
 
 
 def _cell_axes(ax: Axes, data: Selections) -> Axes:
@@ -28,12 +28,10 @@ def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> 
     Args:
         data, by: any data that `fit_bayes` takes, and a column whose groups are drawn apart.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> igm.plots.selections(igm.load_dataset("simulated_counts"), by="content").get_xlabel()
-        'Card'
+    >>> igm.plots.selections(igm.load_dataset("simulated_counts"), by="content").get_xlabel()
+    'Card'
     """
     table = as_selections(data, None, [by] if by else [])
     group, names = table.levels(by) if by else (np.zeros(len(table)), [""])
@@ -47,9 +45,8 @@ def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> 
         if sd is not None:
             across = np.linspace(-0.3, 0.3, len(rates))[:, None] * width
             ax.plot((x + across).ravel(), rates.ravel(), ".", ms=3, color=style["color"], alpha=0.6)
-        handles.append(
-            ax.errorbar(x, rates.mean(axis=0), sd, ls="", ecolor="k", mec="k", capsize=3, **style)
-        )
+        style |= {"ls": "", "ecolor": "k", "mec": "k", "capsize": 3}
+        handles.append(ax.errorbar(x, rates.mean(axis=0), sd, **style))
     if by:
         add_legend(ax, handles, names)
     return _cell_axes(ax, table)
@@ -61,12 +58,10 @@ def predictive(fit: Fit, *, condition: str | None = None, ax: Axes | None = None
     Args:
         fit, condition: any fit, and a condition's label; by default all trials together.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> len(igm.plots.predictive(igm.fit_bayes([754, 137, 522, 215], 845)).collections)
-        4
+    >>> len(igm.plots.predictive(igm.fit_bayes([754, 137, 522, 215], 845)).collections)
+    4
     """
     data, rows = fit.data, slice(None)
     if condition is not None:
@@ -81,9 +76,7 @@ def predictive(fit: Fit, *, condition: str | None = None, ax: Axes | None = None
         edges = np.arange(rates.min() - 0.5 / people, rates.max() + step, step)
         mass = np.histogram(rates, edges)[0]
         half = np.append(mass, 0) * 0.35 / mass.max()
-        body = ax.fill_betweenx(
-            edges, card - half, card + half, step="post", color=COLOURS[5], lw=0
-        )
+        body = ax.fill_betweenx(edges, card - half, card + half, step="post", fc=COLOURS[5], lw=0)
     (observed,) = ax.plot(data.counts[rows].sum(axis=0) / people, "x", color="k", ms=8, mew=1.5)
     where = "" if condition is None else f" in {condition}"
     add_legend(ax, [body, observed], ["Predicted", f"Observed{where}"])
@@ -98,17 +91,13 @@ def surface(
     Args:
         fit, cards: a fit whose estimate is marked, and the cards.
 
-    Returns:
-        The axes: `ax`, or new ones.
+    Returns: the axes: `ax`, or new ones.
 
-    Example:
-        >>> igm.plots.surface(cards=["p", "not_q"]).get_xlabel()
-        'a = Pr(p)'
+    >>> igm.plots.surface(cards=["p", "not_q"]).get_xlabel()
+    'a = Pr(p)'
     """
     model = two_parameter(fit.model if fit else information_gain_model(), "This figure")
-    chosen = [
-        model.cells.index(check_choice("cards", k, model.cells)) for k in np.atleast_1d(cards)
-    ]
+    chosen = [model.cells.index(check_choice("cards", k, model.cells)) for k in np.ravel(cards)]
     rates = np.dstack(np.meshgrid(*[np.sin(np.linspace(0.01, np.pi / 2 - 0.01, 150)) ** 2] * 2))
     a, b, *_ = model.derive(rates).values()
     height = model.family.rates(model.log_cells(logit(rates)))[..., chosen].prod(axis=-1)
@@ -117,13 +106,8 @@ def surface(
     selected = literal(" and ".join(model.cells[card].replace("_", "-") for card in chosen))
     ax.figure.colorbar(filled, ax=ax, label=f"Pr(select {selected})")
     if model.domain.epsilon is not None:
-        ax.text(
-            0.72,
-            0.25 if model.domain.epsilon < 0.5 else 0.75,
-            "impossible",
-            ha="center",
-            color="0.4",
-        )
+        outside = 0.25 if model.domain.epsilon < 0.5 else 0.75
+        ax.text(0.72, outside, "impossible", ha="center", color="0.4")
     if fit:
         estimate = fit.summary()["estimate"].iloc[:2]
         ax.plot(*estimate, "o", mfc="w", mec="k", ms=7, clip_on=False)

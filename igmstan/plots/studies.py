@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from igmstan.plots.style import COLOURS, GREY, add_legend, axes_or_new, group_style
+from .style import COLOURS, GREY, add_legend, axes_or_new, group_style
 
 _ESTIMATES = {"mle": "Maximum likelihood", "bayes": "Bayesian", "hierarchical": "Hierarchical"}
 # The Kolmogorov distribution's 95% point.
@@ -33,9 +33,8 @@ def calibration(ranks: pd.DataFrame, draws: int, ax: Axes | None) -> Axes:
     uniform = np.linspace(0, 1, draws + 2)
     for number, (_, values) in enumerate(ranks.items()):
         below = np.append(0, np.cumsum(np.bincount(values, minlength=draws + 1))) / len(values)
-        handles += ax.plot(
-            uniform, below - uniform, markevery=10, ms=4, lw=1, **group_style(number)
-        )
+        style = {**group_style(number), "markevery": 10, "ms": 4, "lw": 1}
+        handles += ax.plot(uniform, below - uniform, **style)
     add_legend(ax, handles, ["95% band", *ranks.columns])
     ax.set(xlabel="Rank of the truth, as a fraction", ylabel="Cumulative share − uniform")
     return ax
@@ -46,19 +45,11 @@ def design(table: pd.DataFrame, ax: Axes | None) -> Axes:
     ax = axes_or_new(ax, (5.6, 3.8))
     labels = {"decisive": "Decisive", "misleading": "Misleading"}
     labels |= {"a_width": "Width of a", "b_width": "Width of b"}
-    handles = [
-        ax.errorbar(
-            table.index,
-            table[name],
-            2 * table[f"{name}_mcse"],
-            ls=":" if name.endswith("width") else "-",
-            ms=4,
-            **group_style(number),
-        )
-        for number, name in enumerate(labels)
-    ]
+    handles = []
+    for number, name in enumerate(labels):
+        style = {**group_style(number), "ls": ":" if name.endswith("width") else "-", "ms": 4}
+        handles.append(ax.errorbar(table.index, table[name], 2 * table[f"{name}_mcse"], **style))
     add_legend(ax, handles, list(labels.values()))
-    ax.set(
-        xlabel="Participants in each group", ylabel="Chance, or interval width", ylim=(-0.03, 1.03)
-    )
+    ax.set(xlabel="Participants in each group", ylabel="Chance, or interval width")
+    ax.set_ylim(-0.03, 1.03)
     return ax

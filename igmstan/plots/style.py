@@ -1,9 +1,11 @@
 """What the figures share. Groups differ in shape as well as colour, so they survive grey print."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from igmstan.errors import InputError
 from igmstan.fits.posterior import PosteriorFit
@@ -42,18 +44,21 @@ def axis_label(model: Model | type[Model], parameter: str) -> str:
 
 def add_legend(ax: Axes, handles: Sequence[Any], labels: Sequence[object]) -> None:
     """Above the axes, where it hides nothing."""
-    ax.legend(
-        handles,
-        [literal(label) for label in labels],
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=min(len(labels), 4),
-        frameon=False,
-        fontsize="small",
-    )
+    style: Any = {"loc": "lower center", "frameon": False, "fontsize": "small"}
+    texts = [literal(label) for label in labels]
+    ax.legend(handles, texts, bbox_to_anchor=(0.5, 1), ncols=min(len(labels), 4), **style)
 
 
 def with_draws(fit: object) -> PosteriorFit:
     if not isinstance(fit, PosteriorFit):
         raise InputError("This figure needs draws: give a fit from fit_bayes or fit_hierarchical.")
     return fit
+
+
+def rendered(panels: Sequence[Callable[..., Axes]], height: float, kind: str, dpi: int) -> bytes:
+    """Panels side by side as an image file, made without pyplot."""
+    figure, content = Figure((5 * len(panels), height), layout="constrained"), io.BytesIO()
+    for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
+        panel(ax=ax)
+    figure.savefig(content, format=kind, dpi=dpi)
+    return content.getvalue()

@@ -13,7 +13,7 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike, Bools, Counts, Floats, Ints
 from igmstan._support.text import clean_text, count_of, numbered
 from igmstan.errors import InputError, RowError
-from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN, Participants
+from .cards import CARDS, CARDS_IN_PATTERN, Participants
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000
@@ -118,9 +118,9 @@ class Selections:
         """The dependence that these data can show, in words."""
         return "each person's four choices" + " and trials" * (self.repeated and self.people > 1)
 
-    def effective(self, design_effect: float) -> Effective:
+    def effective(self, design_effect: float | Floats) -> Effective:
         """The numbers that enter the likelihood."""
-        return Effective(self.counts / design_effect, self.n / design_effect)
+        return Effective(self.counts / np.reshape(design_effect, (-1, 1)), self.n / design_effect)
 
     @cached_property
     def distinct_labels(self) -> list[str]:

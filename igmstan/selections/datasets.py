@@ -7,8 +7,8 @@ from igmstan._support.messages import announce
 from igmstan.backend.cache import cache_folder, is_offline
 from igmstan.errors import BackendError
 from igmstan.options import check_choice
-from igmstan.selections.data import Selections
-from igmstan.selections.reading.read import read_selections
+from .data import Selections
+from .reading.read import read_selections
 
 _SIMULATED = "Simulated data, for trying igmstan out: no real participants."
 _SHIPPED = {
@@ -37,12 +37,10 @@ def load_dataset(name: str) -> Selections:
             downloaded on first use. "simulated_counts", "simulated_trials" and
             "simulated_patterns" are examples.
 
-    Returns:
-        The data, whose `notes` give their source.
+    Returns: the data, whose `notes` give their source.
 
-    Example:
-        >>> igm.load_dataset("oaksford_chater_1994").describe()
-        '1 condition, 845 participants'
+    >>> igm.load_dataset("oaksford_chater_1994").describe()
+    '1 condition, 845 participants'
     """
     if check_choice("name", name, [*_SHIPPED, "ragni2018"]) in _SHIPPED:
         return replace(read_selections(DATA_FOLDER / f"{name}.csv"), notes=(_SHIPPED[name],))

@@ -1,7 +1,7 @@
 """Simulation-based calibration: a right sampler ranks the truth uniformly among its draws."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,7 @@ from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_whole, refuse_unused
 from igmstan.selections.data import MAX_N
-from igmstan.studies.simulated import FolderPath, fit_all, simulated_datasets, study_folder
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .simulated import FolderPath, simulated_datasets, study
 
 _BINS = 10
 _ALPHA = 0.01
@@ -46,15 +43,13 @@ class Calibration:
 
     def summary(self) -> pd.DataFrame:
         """For each parameter, the mean rank (49.5 if right) and a χ² test of uniformity."""
-        counts = np.array(
-            [np.histogram(r, _BINS, (0, RANK_DRAWS + 1))[0] for _, r in self.ranks.items()]
-        )
+        edges = np.linspace(0, RANK_DRAWS + 1, _BINS + 1)
+        counts = np.array([np.histogram(ranks, edges)[0] for _, ranks in self.ranks.items()])
         expected = max(len(self.ranks), 1) / _BINS
         statistic = ((counts - expected) ** 2 / expected).sum(axis=1)
         columns = {"mean_rank": self.ranks.mean(), "mean_rank_mcse": self.ranks.sem()}
-        return pd.DataFrame(columns).assign(
-            chi_squared=statistic, p_value=chdtrc(_BINS - 1, statistic)
-        )
+        test = {"chi_squared": statistic, "p_value": chdtrc(_BINS - 1, statistic)}
+        return pd.DataFrame(columns).assign(**test)
 
     @property
     def p_value(self) -> float:
@@ -67,7 +62,7 @@ class Calibration:
         sampled = len(self.ranks) - self.replaced
         return sampled >= _LEAST_SAMPLED * sum(self.outcomes.values()) and self.p_value >= _ALPHA
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Any = None) -> Any:
         """Each parameter's departure from uniform ranks, with a 95% band for the whole curve."""
         from igmstan.plots.studies import calibration
 
@@ -104,12 +99,10 @@ def calibration_study(
         true_prior, true_sigma_scale: simulate from another prior, to see the check fail.
         epsilon, seed, folder, options: as in `recovery_study`.
 
-    Returns:
-        The ranks, their test of uniformity, and whether it `passed`.
+    Returns: the ranks, their test of uniformity, and whether it `passed`.
 
-    Example:
-        >>> igm.calibration_study("bayes", simulations=50, workers=1, seed=1).passed
-        True
+    >>> igm.calibration_study("bayes", simulations=50, workers=1, seed=1).passed
+    True
     """
     check_choice("estimator", estimator, ("bayes", "hierarchical"))
     simulations = check_whole("simulations", simulations, 50, 100_000)
@@ -127,26 +120,22 @@ def calibration_study(
     if options.get("design_effect") not in (None, 1):
         raise InputError("A calibration simulates independent choices, so leave design_effect out.")
 
-    with study_folder(folder, seed, options) as (root, seed):
+    with study(folder, seed, options) as (seed, fit_all):
         random = random_stream(seed, "calibration")
         theta = draw_from_prior(model, prior, simulations, random)[:, None]
         truth = model.report(theta[:, 0])
         if estimator == "hierarchical":
             population = PopulationPrior(model, Design(), scale).draw(simulations, random)
             population = replace(population, coefficients=theta.swapaxes(1, 2))
-            truth, theta = (
-                population.main(),
-                population.draw_conditions(np.empty((conditions, 0)), random),
-            )
+            truth = population.main()
+            theta = population.draw_conditions(np.empty((conditions, 0)), random)
         else:
             options = {"method": "nuts", **options}
         data = simulated_datasets(model, theta, people, random)
         known = {f"true_{name}": values.repeat(conditions) for name, values in truth.items()}
         data = replace(data, columns=data.columns.assign(**known))
-        results = fit_all(data, root, estimator, seed, epsilon=epsilon, ranks=True, **options)
-    ranks = results.reindex(columns=[f"{name}_rank" for name in truth]).set_axis(
-        list(truth), axis=1
-    )
+        results = fit_all(data, estimator, epsilon=epsilon, ranks=True, **options)
+    ranks = results.reindex(columns=[f"{name}_rank" for name in truth]).set_axis([*truth], axis=1)
     outcomes = {str(name): int(size) for name, size in results["status"].value_counts().items()}
     sampled = options.get("method", "nuts") == "nuts"
     replaced = sampled and np.isin(results.get("method", ""), ["exact", "importance"])

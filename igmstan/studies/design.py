@@ -1,7 +1,7 @@
 """Design analysis: how many participants do I need?"""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,7 @@ from igmstan.errors import InputError
 from igmstan.models.information_gain import information_gain_model
 from igmstan.options import DEFAULT_EPSILON, check_number, check_whole
 from igmstan.selections.data import make_selections
-from igmstan.studies.simulated import (
-    FolderPath,
-    fit_all,
-    sample_sizes,
-    share_with_error,
-    simulated_datasets,
-    study_folder,
-)
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +40,7 @@ class DesignAnalysis:
         from_here_on = enough[::-1].cummin()[::-1]
         return int(self.table.index[from_here_on][0]) if from_here_on.any() else None
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Any = None) -> Any:
         """The two chances and the interval widths against n, ± 2 Monte Carlo errors."""
         from igmstan.plots.studies import design
 
@@ -88,12 +78,10 @@ def design_study(
         design_effect: the counts vary that much more, as real ones do, and are fitted with it.
         epsilon, seed, folder, options: as in `recovery_study`.
 
-    Returns:
-        The chance of a decisive result and the intervals' widths, at each n.
+    Returns: the chance of a decisive result and the intervals' widths, at each n.
 
-    Example:
-        >>> igm.design_study([0.2, 0.4], [0.3, 0.6], [10, 40], replicates=50, seed=1).required_n()
-        40
+    >>> igm.design_study([0.2, 0.4], [0.3, 0.6], [10, 40], replicates=50, seed=1).required_n()
+    40
     """
     model, sizes = information_gain_model(epsilon), np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
@@ -104,19 +92,16 @@ def design_study(
     replicates = check_whole("replicates", replicates, 10, 2_000_000 // ((groups + 1) * len(sizes)))
     people = sizes.repeat(replicates)
 
-    with study_folder(folder, seed, options) as (root, seed):
+    with study(folder, seed, options) as (seed, fit_all):
         random = random_stream(seed, "design")
         each = simulated_datasets(model, theta, people[:, None], random, design_effect)
         # Each study's groups by themselves, and then added up as `same` has them.
         by_group = each.counts.reshape(-1, groups, 4)
         counts = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1)
-        data = make_selections(
-            counts.reshape(-1, 4), np.outer(people, [*[1] * groups, groups]).ravel()
-        )
+        totals = np.outer(people, [*[1] * groups, groups])
+        data = make_selections(counts.reshape(-1, 4), totals.ravel())
         data = replace(data, columns=pd.DataFrame({"dataset": data.labels}))
-        results = fit_all(
-            data, root, "bayes", seed, epsilon=epsilon, design_effect=design_effect, **options
-        )
+        results = fit_all(data, "bayes", epsilon=epsilon, design_effect=design_effect, **options)
 
     def by_study(values: ArrayLike) -> np.ndarray:
         return np.asarray(values).reshape(len(sizes), replicates, groups + 1)
@@ -132,11 +117,8 @@ def design_study(
         row |= share_with_error("misleading", log_factors[good] < -np.log(threshold))
         for name in model.main:
             widths = by_study(results[f"{name}_upper"] - results[f"{name}_lower"])[size, good, :-1]
-            mean = pd.Series(widths.mean(axis=1))
-            row |= {
-                f"{name}_width": mean.mean(),
-                f"{name}_width_mcse": mean.std() / good.sum() ** 0.5,
-            }
+            mean: Any = pd.Series(widths.mean(axis=1))
+            row[f"{name}_width"], row[f"{name}_width_mcse"] = mean.mean(), mean.sem()
         rows.append(row | {"failures": (~good).sum()})
     table = pd.DataFrame(rows, pd.Index(sizes, name="n"))
     return DesignAnalysis(table, "both_differ" if differ else "same", threshold, seed)

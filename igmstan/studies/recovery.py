@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,7 @@ from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
 from igmstan.models.information_gain import information_gain_model
 from igmstan.options import DEFAULT_EPSILON, check_choice, check_number, check_whole, refuse_unused
-from igmstan.studies.simulated import (
-    FolderPath,
-    fit_all,
-    sample_sizes,
-    share_with_error,
-    simulated_datasets,
-    study_folder,
-    with_shared_workers,
-)
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
 
 _PAPER_VALUES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _PAPER_SIZES = (20, 40, 60, 80, 100)
@@ -48,12 +37,12 @@ class Recovery:
         index = pd.MultiIndex.from_tuples([key for key, _ in groups], names=keys)
         return pd.DataFrame([_performance(fits) for _, fits in groups], index)
 
-    def plot(self, parameter: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, parameter: str | None = None, *, ax: Any = None) -> Any:
         """Two estimators against each other, as in the paper, or one against the truth."""
-        from igmstan.plots.studies import recovery
-
         names = list(self.fits["parameter"].unique())
         name = check_choice("parameter", parameter or names[0], names)
+        from igmstan.plots.studies import recovery
+
         return recovery(self.fits[self.fits["parameter"] == name], name, ax)
 
     def __repr__(self) -> str:
@@ -120,20 +109,17 @@ def recovery_study(
         folder: keeps the fits, so that the study can resume or go to a cluster.
         options: for `run_batch`.
 
-    Returns:
-        Every fit beside its truth. Its `summary()` has the bias, RMSE and coverage.
+    Returns: every fit beside its truth. Its `summary()` has the bias, RMSE and coverage.
 
-    Example:
-        >>> study = igm.recovery_study(0.26, 0.31, 80, replicates=200, estimators="mle", seed=1)
-        >>> study.summary()["bias"].abs().lt(0.01).tolist()
-        [True, True]
+    >>> study = igm.recovery_study(0.26, 0.31, 80, replicates=200, estimators="mle", seed=1)
+    >>> study.summary()["bias"].abs().lt(0.01).tolist()
+    [True, True]
     """
     model, sizes = information_gain_model(epsilon), sample_sizes(n)
     replicates = check_whole("replicates", replicates, 2, 1_000_000)
     conditions = check_whole("conditions", conditions, 1, 10_000)
-    sigmas = [
-        check_number(f"sigma_{k}", s, 0, 10, 0.5) for k, s in (("a", sigma_a), ("c", sigma_c))
-    ]
+    given = {"sigma_a": sigma_a, "sigma_c": sigma_c}
+    spreads = {name: check_number(name, sigma, 0, 10, 0.5) for name, sigma in given.items()}
     if (a is None) != (b is None):
         raise InputError("Give both a and b, or neither for the paper's 25 pairs.")
     if a is None or b is None:
@@ -141,47 +127,34 @@ def recovery_study(
     default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
     names = default if estimators is None else column_names(estimators)
     if conditions == 1:
-        refuse_unused(recovery_study, "with one condition", sigma_a=sigma_a, sigma_c=sigma_c)
+        refuse_unused(recovery_study, "with one condition", **given)
         if "hierarchical" in names:
             raise InputError("The hierarchical estimator needs `conditions` of 2 or more.")
     options_by_estimator = _shared_out(options, names)
     centres = model.logits_of(a, b).reshape(-1, 2)
-    check_whole(
-        "The number of conditions to simulate",
-        len(sizes) * len(centres) * replicates * conditions,
-        1,
-        2_000_000,
-    )
+    total = len(sizes) * len(centres) * replicates * conditions
+    check_whole("The number of conditions to simulate", total, 1, 2_000_000)
 
     size, pair, _ = np.indices((len(sizes), len(centres), replicates)).reshape(3, -1)
     true = {name: model.report(centres[pair])[name].round(12) for name in model.main}
     design = pd.DataFrame({"n": sizes[size], **{f"true_{name}": v for name, v in true.items()}})
-    spreads = {f"sigma_{k}": sigma for k, sigma in zip(model.parameters, sigmas, strict=True)}
     tables = []
-    with (
-        study_folder(folder, seed, options) as (root, seed),
-        with_shared_workers(options, len(design)) as workers,
-    ):
+    with study(folder, seed, options, len(design)) as (seed, fit_all):
         random = random_stream(seed, "recovery")
         theta = np.dstack([
             random.normal(centre[pair, None], sigma, (len(pair), conditions))
-            for centre, sigma in zip(centres.T, sigmas, strict=True)
+            for centre, sigma in zip(centres.T, spreads.values(), strict=True)
         ])  # fmt: skip
-        data = simulated_datasets(
-            model, theta, sizes[size, None], random, options.get("design_effect")
-        )
+        effect = options.get("design_effect")
+        data = simulated_datasets(model, theta, sizes[size, None], random, effect)
         for estimator in names:
-            own = options_by_estimator[estimator] | workers
-            results = fit_all(data, root, estimator, seed, epsilon=epsilon, **own)
+            results = fit_all(data, estimator, epsilon=epsilon, **options_by_estimator[estimator])
             truths: Mapping[str, Any] = true
             if estimator == "hierarchical":
                 truths = {**{f"{name}0": truth for name, truth in true.items()}, **spreads}
             for name, truth in truths.items():
                 columns = {name: "estimate", f"{name}_lower": "lower", f"{name}_upper": "upper"}
-                found = results.reindex(columns=["dataset", "status", *columns]).rename(
-                    columns=columns
-                )
-                tables.append(
-                    design.assign(estimator=estimator, parameter=name, truth=truth).join(found)
-                )
+                found = results.reindex(columns=["dataset", "status", *columns])
+                known = design.assign(estimator=estimator, parameter=name, truth=truth)
+                tables.append(known.join(found.rename(columns=columns)))
     return Recovery(pd.concat(tables, ignore_index=True), seed)

@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,33 +35,32 @@ def sample_sizes(n: ArrayLike) -> Ints:
 
 
 @contextmanager
-def study_folder(
-    folder: FolderPath | None, seed: int | None, options: Mapping[str, Any]
-) -> Iterator[tuple[Path, int]]:
-    """Yield the folder for the study's batches, and its seed: when resuming, the stored one."""
+def study(
+    folder: FolderPath | None, seed: int | None, options: Mapping[str, Any], datasets: int = 0
+) -> Iterator[tuple[int, Callable[..., pd.DataFrame]]]:
+    """Yield the seed (when resuming, the stored one), and a function that fits data as a batch."""
     if options.get("shard") or not getattr(options.get("executor"), "wait", True):
         raise InputError("A study needs all its results, so it must wait, and takes no shard.")
-    if folder is not None:
-        earlier = sorted(Path(folder).expanduser().glob("*/plan"))
-        stored = open_folder(earlier[0].parent).settings.seed if earlier else None
-        yield Path(folder).expanduser(), resolve_seed(stored if seed is None else seed)
-    elif options.get("executor"):
-        raise InputError("A study on an executor needs a `folder` that its workers can see.")
-    else:
-        kept = {name: options[name] for name in ("save_fits", "retry") if name in options}
-        refuse_unused(run_batch, "in a study that has no `folder`", **kept)
-        with tempfile.TemporaryDirectory(prefix="igmstan-") as scratch:
-            yield Path(scratch), resolve_seed(seed)
+    with ExitStack() as stack:
+        if folder is None:
+            if options.get("executor"):
+                raise InputError("A study on an executor needs a `folder` that its workers see.")
+            kept = {name: options[name] for name in ("save_fits", "retry") if name in options}
+            refuse_unused(run_batch, "in a study that has no `folder`", **kept)
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="igmstan-"))
+        root, shared = Path(folder).expanduser(), dict[str, Any]()
+        if seed is None and (earlier := sorted(root.glob("*/plan"))):
+            seed = open_folder(earlier[0].parent).settings.seed
+        seed, placed = resolve_seed(seed), {"executor", "workers"} & set(options)
+        if datasets >= _LARGE_STUDY and available_cpus() > 1 and not placed:
+            # Its batches share one set of processes, started once.
+            shared["executor"] = stack.enter_context(local_processes(available_cpus()))
 
+        def fit_all(data: Selections, estimator: str, **own: Any) -> pd.DataFrame:
+            run_batch(data, root / estimator, estimator=estimator, seed=seed, **own | shared)
+            return collect_batch(root / estimator)
 
-@contextmanager
-def with_shared_workers(options: Mapping[str, Any], datasets: int) -> Iterator[dict[str, Any]]:
-    """The option by which a large study's batches use one set of processes, started once."""
-    if datasets < _LARGE_STUDY or available_cpus() == 1 or {"executor", "workers"} & set(options):
-        yield {}
-    else:
-        with local_processes(available_cpus()) as pool:
-            yield {"executor": pool}
+        yield seed, fit_all
 
 
 def simulated_datasets(
@@ -77,14 +76,6 @@ def simulated_datasets(
     people, effect = np.broadcast_to(n, shape).ravel(), check_design_effect(design_effect) or 1
     dataset = pd.DataFrame({"dataset": np.arange(1, shape[0] + 1).repeat(shape[1])})
     return replace(simulate_conditions(model, rows, people, effect, random), columns=dataset)
-
-
-def fit_all(
-    data: Selections, folder: Path, estimator: str, seed: int, **options: Any
-) -> pd.DataFrame:
-    """A row of results for each data set."""
-    run_batch(data, folder / estimator, estimator=estimator, seed=seed, **options)
-    return collect_batch(folder / estimator)
 
 
 def share_with_error(name: str, happened: np.ndarray) -> dict[str, float]:

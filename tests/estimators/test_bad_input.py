@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import igmstan as igm
-from igmstan.selections.inputs import as_selections
+from igmstan.selections.reading.read import as_selections
 
 GOOD = [22, 4, 15, 6]
 

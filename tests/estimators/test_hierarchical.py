@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp
 
 import igmstan as igm
-from igmstan.inference.population import Design, Population
+from igmstan.inference.population import Design, Population, PopulationPrior
 from igmstan.inference.two_parameter.integrated import Likelihood
 from igmstan.models.information_gain import information_gain_model
 
@@ -103,7 +103,7 @@ def test_each_conditions_integral_at_wide_and_vanishing_spreads(small):
     sigmas = np.exp(random.uniform(np.log(0.05), 0.3, (2, 200)))
     sigmas[:, :20] = 1e-8
     means = np.stack([mean_a, mean_c], axis=1)
-    population = Population(information_gain_model(), Design(), means, sigmas.T)
+    population = Population(PopulationPrior(information_gain_model(), Design(), 1), means, sigmas.T)
     found = Likelihood(small).integrated(population)
     expected = twin.GridHierarchy(small.counts, small.n).log_lik(
         mean_a + np.zeros(4), mean_c + np.zeros(4), *sigmas

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,15 +14,58 @@ from igmstan.cli import main
 from igmstan.selections import datasets
 
 
+def tutorial_figures(made):
+    text = PAGES["tutorial.md"].read_text("utf-8")
+    stated = re.findall(r"(?m)^\| (\w+) \| (0.*?) \| (0.*?) \|$", text)
+    levels = made["fit"].levels().loc["content"]
+    found = [
+        (level, *("{:.2f} [{:.2f}, {:.2f}]".format(*levels.loc[level, k]) for k in "ab"))
+        for level, *_ in stated
+    ]
+    poor = f"{len(made['checks'].misfitting)} of the 99"
+    effect = f"of {made['fit'].design_effect:.2f}, since"
+    return len(stated) == 3 and found == stated and poor in text and effect in text
+
+
+def near(found, expected, tolerance):
+    return found == pytest.approx(expected, abs=tolerance)
+
+
+# What each page's examples must have made: the paper's figures, a simulated truth, or its own text.
+EXPECTED = {
+    "README.md": lambda m: "G2 = 4.29" in m["out"] and Path("report.html").stat().st_size,
+    "checks.md": lambda m: m["checks"].independence.df == 11 * len(m["data"]),
+    "cluster.md": lambda m: (
+        m["table"]["dataset"].tolist()
+        == m["studies"].columns["experiment"].astype(str).unique().tolist()
+    ),
+    "dependence.md": lambda m: m["papers"].design_effect == 1 < m["fit"].design_effect,
+    "evidence.md": lambda m: (
+        near(m["blood"].log_marginal_likelihood, -6.82958, 1e-3)
+        and near(m["fit"].log_marginal_likelihood, -23.25636, 1e-3)
+        and near(m["table"]["a"].mean(), 0.26, 0.015)
+    ),
+    "files.md": lambda m: m["data"].counts.tolist() == [[1, 0, 1, 0], [1, 0, 0, 1]],
+    "interface.md": lambda m: (
+        near(m["mle"].g_squared, 4.29, 0.005) and m["again"].summary().equals(m["fit"].summary())
+    ),
+    "stan.md": lambda m: (
+        m["result"].diagnostics.converged and near(m["result"].summary()["mean"]["a0"], 0.27, 0.03)
+    ),
+    "studies.md": lambda m: m["study"].summary()["coverage"].between(0.9, 0.99).all(),
+    "tutorial.md": tutorial_figures,
+}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "python")])
-def test_the_examples_run(page, tmp_path, monkeypatch, request, capsys):
+def test_the_examples_give_their_results(page, tmp_path, monkeypatch, request, capsys):
     if page == "tutorial.md":
         published = request.getfixturevalue("real_data") / "ragni2018_as_published.csv"
         monkeypatch.setattr(datasets, "_download_ragni", lambda: str(published))
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(code_blocks(page, "python")), {})
+    exec("\n".join(code_blocks(page, "python")), made := {})
     plt.close("all")
-    assert capsys.readouterr().out
+    assert EXPECTED[page](made | {"out": capsys.readouterr().out})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)])

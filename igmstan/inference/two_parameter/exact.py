@@ -18,7 +18,6 @@ from igmstan.models.priors import (
     shapes_of,
 )
 from igmstan.selections.data import Effective
-
 from .quadrature.integrate import integrate
 from .quadrature.joint import Posterior, draw_logits, log_joint_density
 from .quadrature.lattice import SMOOTH, Surface
@@ -69,9 +68,8 @@ def exact_posterior(
 ) -> Posterior:
     """The posterior of a single row of counts."""
     weights, ceiling = weights_of(counts, n)[0], model.family.saturated_kernel(counts, n)[0]
-    return Posterior(
-        surface_for(model, prior), weights, ceiling, _probabilities(model, prior, level)
-    )
+    wanted = _probabilities(model, prior, level)
+    return Posterior(surface_for(model, prior), weights, ceiling, wanted)
 
 
 def draw_from_prior(model: Model, prior: Prior, size: int, random: np.random.Generator) -> Floats:

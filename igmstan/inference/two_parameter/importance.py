@@ -12,8 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from igmstan._support.arrays import Floats
 from igmstan.errors import AccuracyError
-from igmstan.inference.population import Population, PopulationPrior
-
+from igmstan.inference.population import Population
 from .integrated import Likelihood
 
 _BATCH = 1500
@@ -30,7 +29,6 @@ class _Sample:
     """Points, which are the coefficients and the logs of the spreads, with their weights."""
 
     likelihood: Likelihood
-    prior: PopulationPrior
     like: Population
     random: np.random.Generator
     proposals: list[Any] = field(default_factory=list)
@@ -55,12 +53,12 @@ class _Sample:
 
     def _log_posterior(self, points: Floats) -> Floats:
         """Spreads far beyond both the prior and the draws hold no mass, and need vast lattices."""
-        widest = max(6 * self.prior.sigma_scale, 2 * self.like.sigma.max(), 6)
+        widest = max(6 * self.like.prior.sigma_scale, 2 * self.like.sigma.max(), 6)
         possible = points[:, -2:].max(axis=1) < np.log(widest)
         population = _unpacked(points[possible], self.like)
         log_density = np.full(len(points), -np.inf)
         log_density[possible] = self.likelihood.integrated(population).sum(axis=1)
-        log_density[possible] += self.prior.log_density(population)
+        log_density[possible] += self.like.prior.log_density(population)
         return log_density
 
     def adapt(self) -> None:
@@ -90,13 +88,10 @@ class _Sample:
 
 
 def log_marginal_likelihood(
-    likelihood: Likelihood,
-    prior: PopulationPrior,
-    posterior: Population,
-    random: np.random.Generator,
+    likelihood: Likelihood, posterior: Population, random: np.random.Generator
 ) -> tuple[float, float]:
     """The estimate and its standard error. The posterior's draws only shape the proposals."""
-    sample = _Sample(likelihood, prior, posterior, random)
+    sample = _Sample(likelihood, posterior, random)
     for number in range(_MOST_FOR_EVIDENCE):
         if number < _BATCHES_BEFORE_ADAPTING:
             sample.extend(_packed(posterior))
@@ -115,15 +110,11 @@ def log_marginal_likelihood(
 
 
 def draw_population(
-    likelihood: Likelihood,
-    prior: PopulationPrior,
-    rough: Population,
-    shape: tuple[int, int],
-    random: np.random.Generator,
+    likelihood: Likelihood, rough: Population, shape: tuple[int, int], random: np.random.Generator
 ) -> tuple[Population, float]:
     """Posterior draws in `shape`, and their effective number. `rough` is where to start looking."""
-    size, sample = shape[0] * shape[1], _Sample(likelihood, prior, rough, random)
-    start, wide = _packed(rough), _packed(prior.draw(1000, random))
+    size, sample = shape[0] * shape[1], _Sample(likelihood, rough, random)
+    start, wide = _packed(rough), _packed(rough.prior.draw(1000, random))
     start[:, -2:] = np.maximum(start[:, -2:], wide[:, -2:].min())
     # Chains that stood still have no covariance, so a little of the prior's is added.
     start = start + 0.01 * random.choice(wide - wide.mean(axis=0), len(start))
@@ -154,15 +145,13 @@ def _ess(weights: Floats) -> float:
 
 
 def _packed(population: Population) -> Floats:
-    used = population.design.used(population.model.parameters)
+    used = population.prior.used
     packed = np.concatenate([population.coefficients[..., used], np.log(population.sigma)], -1)
     return packed.reshape(-1, packed.shape[-1])
 
 
 def _unpacked(points: Floats, like: Population) -> Population:
-    used = like.design.used(like.model.parameters)
+    used = like.prior.used
     coefficients = np.zeros((*points.shape[:-1], *used.shape))
     coefficients[..., used] = points[..., :-2]
-    return replace(
-        like, coefficients=coefficients, sigma=np.exp(np.maximum(points[..., -2:], -200))
-    )
+    return replace(like, coefficients=coefficients, sigma=np.exp(points[..., -2:].clip(-200)))

@@ -18,7 +18,6 @@ from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan.inference.population import Population
 from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.selections.data import Selections
-
 from .quadrature.integrate import Integral, integrate
 from .quadrature.lattice import SIDE, SMOOTH, Surface, node_logits
 
@@ -86,9 +85,7 @@ class Likelihood:
     ) -> Floats:
         """`task` gets alike conditions' rows and grid, and means and SDs by parameter and draw."""
         data = self.data
-        table = np.column_stack(
-            [*data.effective(self.design_effect), population.design.matrix(data)]
-        )
+        table = np.c_[*data.effective(self.design_effect), population.design.matrix(data)]
         distinct, kind = np.unique(table, axis=0, return_inverse=True)
         alike = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind)))
         counts, sizes, design = np.hsplit(distinct, [len(data.cells), len(data.cells) + 1])
@@ -157,9 +154,7 @@ class _Grid:
         step = max(_WEIGHTS_AT_ONCE // max(self.mass.shape), 1)
         for start in range(0, means.shape[1], step):
             part = slice(start, start + step)
-            yield [
-                _Normal(self.axes[axis], means[axis, part], sigmas[axis, part]) for axis in (0, 1)
-            ]
+            yield [_Normal(own, means[k, part], sigmas[k, part]) for k, own in enumerate(self.axes)]
 
     def integrals(self, means: Floats, sigmas: Floats) -> Floats:
         """The log of the kernel's integral under each draw's normal."""
@@ -218,9 +213,8 @@ class _Normal:
         """A point in each node's cell. Where the normal was widened, the point is pulled back."""
         width = self.axis.widths[node]
         point = self.axis.logits[node] + width * (random.random(len(node)) - 0.5)
-        shrinkage = np.where(
-            self.sd > self.sigma, self.sigma / np.hypot(self.sd, width / 12**0.5), 1
-        )
+        widened, spread = self.sd > self.sigma, np.hypot(self.sd, width / 12**0.5)
+        shrinkage = np.where(widened, self.sigma / spread, 1)
         return np.asarray(self.mean + (point - self.mean) * shrinkage)
 
 

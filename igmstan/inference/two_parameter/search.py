@@ -175,13 +175,9 @@ def find_maxima(table: Table, counts: Counts, n: Counts, resolution: float) -> M
 
 def _best_local_maxima(values: Floats) -> tuple[Ints, Ints, Ints]:
     """For each start: its data set, its rank within that data set, and its node."""
-    highest = values
-    for axis in (1, 2):
-        before = np.moveaxis(highest, axis, 0)
-        highest = highest.copy()
-        after = np.moveaxis(highest, axis, 0)
-        np.maximum(after[1:], before[:-1], out=after[1:])
-        np.maximum(after[:-1], before[1:], out=after[:-1])
+    highest = np.pad(values, [(0, 0), (1, 1), (1, 1)], "edge")
+    highest = np.maximum(np.maximum(highest[:, :-2], highest[:, 2:]), highest[:, 1:-1])
+    highest = np.maximum(np.maximum(highest[..., :-2], highest[..., 2:]), highest[..., 1:-1])
     flat = values.reshape(len(values), -1)
     owner, node = np.nonzero(flat == highest.reshape(flat.shape))
     node = node[np.lexsort((-flat[owner, node], owner))]
@@ -194,12 +190,7 @@ def _limits(points: Floats) -> Floats:
     """Where each point goes on each of EDGES. A corner keeps the ratio of a to c or 1 − c."""
     x, y = points.T
     far, middle = np.full_like(x, _FAR), np.zeros_like(x)
-    limits = [
-        (-far, middle),
-        (far, middle),
-        (x - far, y - far),
-        (x - far, y + far),
-        (x, -far - np.abs(x)),
-        (x, far + np.abs(x)),
-    ]
-    return np.moveaxis(np.array(limits), -1, 0)
+    along_a = [(-far, middle), (far, middle)]
+    corners = [(x - far, y - far), (x - far, y + far)]
+    along_c = [(x, -far - np.abs(x)), (x, far + np.abs(x))]
+    return np.moveaxis(np.array([*along_a, *corners, *along_c]), -1, 0)

@@ -10,7 +10,6 @@ from igmstan._support.text import count_of, listing
 from igmstan.errors import InputError, RowError
 from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
 from igmstan.selections.data import check_whole_counts
-
 from .card_maps import Faces
 from .columns import TICKS_NOTE, Columns, Reading, refuse_gaps
 from .lists import BITS, BLANK, answer_in, digits_in

@@ -14,7 +14,6 @@ import pandas as pd
 from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-
 from .sheet import Sheet
 from .sources import FileOptions, FilePath, sheet_from_files, sheet_from_frame
 from .spellings import CARD_NAMES, Naming, name_key

@@ -11,7 +11,6 @@ from igmstan._support.arrays import Bools, Floats
 from igmstan._support.text import listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-
 from .card_maps import CardMaps, Faces
 from .grids import SAMPLE_ROWS
 from .lists import role_of
@@ -239,9 +238,7 @@ class Columns:
         def mostly(rows: Callable[[str], Bools], names: Sequence[str], kinds: int) -> list[str]:
             varied = [name for name in names if len(sample.sheet.texts(name)) >= kinds]
             filled = {name: ~sample.sheet.holds(name, MISSING) for name in varied}
-            return [
-                name for name in varied if 2 * rows(name)[filled[name]].sum() > filled[name].sum()
-            ]
+            return [k for k in varied if 2 * rows(k)[filled[k]].sum() > filled[k].sum()]
 
         listed = mostly(sample.single_cards, named, 3)
         marks = mostly(sample.marks, [name for name in named if name not in listed], 2)

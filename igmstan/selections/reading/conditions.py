@@ -11,7 +11,6 @@ from igmstan._support.text import count_of, listing
 from igmstan.errors import InputError, RowError
 from igmstan.selections.cards import Participants
 from igmstan.selections.data import KEEP_NA, MAX_CONDITIONS, Selections, checked_counts
-
 from .answers import Answers, CardCounts, read_answers
 from .columns import Columns, Reading
 from .grids import ROW_NAMES

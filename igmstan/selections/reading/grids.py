@@ -12,7 +12,6 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import count_of
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-
 from .spellings import MISSING, PATTERNS, TICKS, Naming, parse_number, yes_or_no
 
 MAX_FILE_BYTES = 200_000_000
@@ -64,9 +63,8 @@ def encode(flat: list[str], start: int) -> tuple[Ints, list[str]]:
     """The codes of some cells, with 0 for an empty one, and the texts for codes from `start` on."""
     codes, distinct = pd.factorize(np.fromiter(flat, dtype=object, count=len(flat)))
     texts = [*map(str.strip, distinct)]
-    numbers = np.arange(start, start + len(texts), dtype=np.int32) * np.fromiter(
-        map(bool, texts), bool
-    )
+    filled = np.fromiter(map(bool, texts), bool)
+    numbers = np.arange(start, start + len(texts), dtype=np.int32) * filled
     return numbers[codes], texts
 
 
@@ -97,9 +95,8 @@ def _names_answers(rows: np.ndarray, number: int, naming: Naming) -> bool:
     meanings = naming.meanings(names := rows[number].tolist())
     for place, meaning in enumerate(meanings):
         # A word that its column repeats is a value, and not the column's name.
-        if meaning in ("chosen", "pattern", "card") and (
-            (rows[:, place] == rows[number, place]).sum() == 1
-        ):
+        whole_answer = meaning in ("chosen", "pattern", "card")
+        if whole_answer and (rows[:, place] == rows[number, place]).sum() == 1:
             return True
     cards = [at for at, name in enumerate(names) if meanings[at] in CARDS or naming.card_in(name)]
     # A trial may show the four faces too, but no numbers or ticks stand under them.

@@ -7,7 +7,6 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-
 from .answers import TRIAL_NAMES
 from .columns import Columns, Reading
 from .grids import SAMPLE_ROWS

@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from igmstan._support.text import clean_text
 from igmstan.selections.cards import CARDS
-
 from .spellings import BLANKS, CARD_NAMES, CellError, name_key, yes_or_no
 
 BLANK = -1
@@ -107,9 +106,7 @@ def _chosen_in(record: dict[object, object], faces: Mapping[str, str]) -> object
 
 def _readings(text: str, faces: Mapping[str, str]) -> Iterator[tuple[str, ...]]:
     """Every way to cut a text such as E4 or p_notq into four cards or fewer."""
-    spellings = {
-        face.casefold(): role for face in faces if (role := role_of(face.casefold(), faces))
-    }
+    spellings = {face: role for face in map(str.casefold, faces) if (role := role_of(face, faces))}
     text = text.casefold()
     if not faces:
         spellings, text = CARD_NAMES, re.sub(r"(no[tn])[\s_.-]+|[¬~!]", "not", text)

@@ -9,7 +9,6 @@ import numpy as np
 
 from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
-
 from .columns import Reading
 from .sheet import Sheet
 from .spellings import MISSING, as_texts, name_key

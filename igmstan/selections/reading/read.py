@@ -1,18 +1,20 @@
-"""`read_selections`."""
+"""`read_selections`, and the other forms in which an estimator takes its data."""
 
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import numpy as np
 import pandas as pd
+from typing_extensions import TypeAliasType
 
+from igmstan._support.arrays import ArrayLike
 from igmstan._support.text import column_names, count_of
 from igmstan.errors import InputError
 from igmstan.options import check_choice, refuse_unused
-from igmstan.selections.data import Selections
-
+from igmstan.selections.data import Selections, make_selections
 from .card_maps import Cards, card_maps
 from .columns import Columns, Reading
 from .conditions import read_conditions
@@ -82,13 +84,11 @@ def read_selections(
         keep_totals: accept a row that looks like the sum of others.
         keep_na: take NA in a column of text as a level, and not as a missing value.
 
-    Returns:
-        Checked counts for each condition, with any patterns and who gave them.
+    Returns: checked counts for each condition, with any patterns and who gave them.
 
-    Example:
-        >>> trials = pd.DataFrame({"p": [1, 1], "not_p": [0, 0], "q": [1, 0], "not_q": [0, 1]})
-        >>> igm.read_selections(trials).counts.tolist()
-        [[2, 0, 1, 1]]
+    >>> trials = pd.DataFrame({"p": [1, 1], "not_p": [0, 0], "q": [1, 0], "not_q": [0, 1]})
+    >>> igm.read_selections(trials).counts.tolist()
+    [[2, 0, 1, 1]]
     """
     return read_conditions(*open_source(**locals()))
 
@@ -168,3 +168,33 @@ def _refuse_unused_in_layout(columns: Columns) -> None:
     named = columns.sheet.with_names([*map(name_key, faces)])
     if not named and (columns.form != "list" or not reading.grouped):
         refuse_unused(read_selections, "when no column has its names", cards=faces or None)
+
+
+Data = TypeAliasType("Data", Selections | Source | Mapping[str, ArrayLike] | ArrayLike)
+
+
+def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:
+    """Selections from any of those forms. `moderators` are columns that the caller will need."""
+    if isinstance(data, Selections | str | os.PathLike) or (n is None and is_paths(data)):
+        if n is not None:
+            raise InputError("These data already have their n. Leave n out; options go by keyword.")
+        if isinstance(data, Selections):
+            return data
+        return read_selections(cast(Source, data), moderators=moderators)
+    # Named counts are matched by name: their order may not be ours.
+    if isinstance(data, Mapping) or (isinstance(data, pd.Series) and data.index.dtype.kind == "O"):
+        try:
+            data = pd.DataFrame({name: np.ravel(values) for name, values in data.items()})
+        except ValueError as error:
+            raise InputError(f"Each card needs a count for each condition: {error}") from error
+    if isinstance(data, pd.DataFrame) and data.columns.dtype.kind not in "iu":
+        if n is None:
+            return read_selections(data, moderators=moderators)
+        if "n" in data or np.shape(n) not in ((), (len(data),)):
+            raise InputError("Give n once, with one value or a value for each row of the table.")
+        return read_selections(data.assign(n=np.asarray(n)), layout="counts")
+    if n is None:
+        raise InputError(
+            "Counts need n, the number of participants, as in fit_mle([754, 137, 522, 215], 845)."
+        )
+    return make_selections(cast(ArrayLike, data), n)

@@ -11,7 +11,6 @@ from pandas.api.types import union_categoricals
 from igmstan._support.text import clean_text, count_of, listing
 from igmstan.errors import InputError
 from igmstan.selections.cards import CARDS
-
 from .columns import Columns, Reading
 from .grids import check_size
 from .lists import answer_in

@@ -11,7 +11,6 @@ import pandas as pd
 from igmstan._support.arrays import Bools, Floats, Ints
 from igmstan._support.text import listing
 from igmstan.errors import InputError, RowError
-
 from .spellings import MISSING, NOT_CALCULATED, CellError, is_ambiguous, name_key, parse_number
 
 ITEM = "item"

@@ -14,7 +14,6 @@ from igmstan._support.arrays import Ints
 from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.options import check_choice
-
 from .grids import MAX_FILE_BYTES, Grid, check_size, find_header, refuse_duplicate_names, table_in
 from .sheet import Sheet
 from .spellings import Naming, as_texts, name_key
@@ -130,9 +129,7 @@ def _as_categoricals(codes: Mapping[str, Ints], texts: np.ndarray) -> pd.DataFra
     used[0] = True
     merged[used], distinct = pd.factorize(texts[used])
     kind = pd.CategoricalDtype(pd.Index(distinct, dtype=object))
-    cells = {
-        name: pd.Categorical.from_codes(merged[own], dtype=kind) for name, own in codes.items()
-    }
+    cells = {k: pd.Categorical.from_codes(merged[own], dtype=kind) for k, own in codes.items()}
     return pd.DataFrame(cells, copy=False)
 
 

@@ -14,7 +14,6 @@ import numpy as np
 
 from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
-
 from .grids import MAX_FILE_BYTES, SAMPLE_ROWS, Grid, check_size, encode
 
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]

@@ -15,7 +15,6 @@ from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from igmstan._support.text import clean_text, count_of, listing
 from igmstan.errors import InputError
-
 from .grids import Grid, check_size, encode
 from .spellings import NOT_CALCULATED
 
@@ -54,9 +53,8 @@ class _Parser(WorkSheetParser):
     def parse_cell(self, element: Any) -> Any:
         cell = super().parse_cell(element)
         value = cell["value"]
-        absent = (value is None and element.get("t") != "str") or (
-            value == 0 and self.never_calculated
-        )
+        unstored = value is None and element.get("t") != "str"
+        absent = unstored or (value == 0 and self.never_calculated)
         is_formula = absent and element.find(FORMULA_TAG) is not None
         return cell["column"] - 1, NOT_CALCULATED if is_formula else clean_text(value)
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from igmstan._support.arrays import Floats
-
 from .lattice import (
     DEPTH,
     SIDE,
@@ -70,9 +69,8 @@ def integrate(
         smooth_enough = halvings.max(axis=1) == 0
         if smooth_enough.any():
             blocks = smooth_enough[lattice.owner]
-            integral, axis_errors = _sum(
-                lattice.with_owners(smooth_enough), log_mass[blocks], top[smooth_enough]
-            )
+            smooth_part = lattice.with_owners(smooth_enough)
+            integral, axis_errors = _sum(smooth_part, log_mass[blocks], top[smooth_enough])
             halvings[smooth_enough] = axis_errors > TOLERANCE / 2 - TRUNCATION
             done = halvings[smooth_enough].max(axis=1) == 0
             if done.any():
@@ -87,9 +85,7 @@ def _evaluate_and_prune(
 ) -> tuple[Lattice, Floats, Floats]:
     """The blocks that may matter, their log masses below their owner's top, and those tops."""
     rows = lattice.rows[lattice.owner]
-    log_mass, slack, most_prior = surface.evaluate(
-        weights[rows], lattice.block_level, lattice.block
-    )
+    log_mass, slack, most_prior = surface.evaluate(weights[rows], lattice)
     best = log_mass.max(axis=(1, 2))
     top = lattice.largest(best)
     depth = top[lattice.owner] - best
@@ -138,9 +134,7 @@ def shared_evidence(surface: Surface, weights: Floats, axis: int) -> tuple[float
     weights = np.vstack([weights, no_data])
     lattice = Lattice.coarsest(len(weights))
     while True:
-        log_mass, slack, _ = surface.evaluate(
-            weights[lattice.owner], lattice.block_level, lattice.block
-        )
+        log_mass, slack, _ = surface.evaluate(weights[lattice.owner], lattice)
         log_mass = np.swapaxes(log_mass, 1, 1 + axis)
         strips, strip = np.unique(lattice.block[:, axis], return_inverse=True)
         place = (lattice.owner, strip)

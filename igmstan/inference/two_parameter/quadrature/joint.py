@@ -10,7 +10,6 @@ from scipy.special import expit
 from igmstan._support.arrays import ArrayLike, Bools, Floats
 from igmstan._support.cpus import single_threaded_blas
 from igmstan.options import check_level
-
 from .integrate import Integral, integrate
 from .lattice import SIDE, SMOOTH, Surface, warp
 from .summaries import summarise
@@ -107,9 +106,7 @@ class Posterior:
 
         near = log_density > thresholds.min() - 3
         lines = [np.unique(logits[near]) for logits in (x, y)]
-        spaced = (
-            np.interp(np.linspace(0, len(v) - 1, _OUTLINE_NODES), range(len(v)), v) for v in lines
-        )
+        spaced = (np.quantile(line, np.linspace(0, 1, _OUTLINE_NODES)) for line in lines)
         grid_x, grid_y = np.meshgrid(*spaced)
         height = self._log_density(grid_x, grid_y)
         second = self.surface.domain.second(grid_x, grid_y)[0]

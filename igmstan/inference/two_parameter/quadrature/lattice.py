@@ -56,14 +56,14 @@ class Surface:
     domain: Domain
     _blocks: dict[int, Floats] = field(default_factory=dict)
 
-    def evaluate(self, weights: Floats, level: Ints, block: Ints) -> tuple[Floats, Floats, Floats]:
+    def evaluate(self, weights: Floats, lattice: "Lattice") -> tuple[Floats, Floats, Floats]:
         """Evaluate a block for each row of `weights`.
 
         Returns the nodes' log masses, a bound on how far the log mass can rise between nodes,
         and a bound on the log prior mass of a cell anywhere in the block.
         """
-        keys, example, place = distinct_blocks(level, block)
-        tables = self._tables(keys.tolist(), level[example], block[example])
+        keys, example, place = distinct_blocks(lattice.block_level, lattice.block)
+        tables = self._tables(keys.tolist(), lattice.block_level[example], lattice.block[example])
         size = weights.shape[1]
         columns = (place[:, None] * size + np.arange(size)).ravel()
         chooser = csr_array(
@@ -80,9 +80,8 @@ class Surface:
             if len(self._blocks) > _REMEMBERED_BLOCKS:
                 self._blocks.clear()
             remember = len(missing) <= _REMEMBERED_BLOCKS
-            for place, table in zip(
-                missing, self._tabulate(level[missing], block[missing]), strict=True
-            ):
+            made = self._tabulate(level[missing], block[missing])
+            for place, table in zip(missing, made, strict=True):
                 tables[place] = table
                 if remember:
                     self._blocks[keys[place]] = table
@@ -171,10 +170,8 @@ class Lattice:
         level = self.level + halvings
         parts = (1 << halvings)[self.owner]
         children = parts[:, 0] * parts[:, 1]
-        if (
-            level.max() > FINEST_LEVEL
-            or np.add.reduceat(children, self.starts).max() > _MOST_BLOCKS
-        ):
+        most = np.add.reduceat(children, self.starts).max()
+        if level.max() > FINEST_LEVEL or most > _MOST_BLOCKS:
             raise AccuracyError(
                 "The quadrature cannot resolve this posterior, so it gives no answer. The model's "
                 "probabilities may jump or have a kink, or the prior may be extremely narrow."

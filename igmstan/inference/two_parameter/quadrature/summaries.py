@@ -14,7 +14,6 @@ from scipy.special import expit, ndtr, ndtri
 
 from igmstan._support.arrays import Bools, Floats, Ints
 from igmstan.errors import AccuracyError
-
 from .integrate import Integral, integrate
 from .lattice import SIDE, SMOOTH, Surface, distinct_blocks, node_logits, warp
 
@@ -242,13 +241,7 @@ def _summaries(
     # The lattice only approaches a mode that is on an edge.
     modes = np.where(np.minimum(modes, 1 - modes) < 1e-4 * sd, np.round(modes), modes)
 
-    summaries = Summaries(
-        mean=np.insert(axis_mean, 1, second_mean, axis=1),
-        sd=sd,
-        quantiles=np.stack([first_quantiles, second_quantiles, inner_quantiles], axis=1),
-        mode=modes,
-        correlation=covariance / (sd[:, 0] * sd[:, 1]),
-        log_total=integral.log_total,
-        error=integral.error,
-    )
-    return summaries, accurate
+    mean = np.insert(axis_mean, 1, second_mean, axis=1)
+    quantiles = np.stack([first_quantiles, second_quantiles, inner_quantiles], axis=1)
+    correlation, log_total = covariance / (sd[:, 0] * sd[:, 1]), integral.log_total
+    return Summaries(mean, sd, quantiles, modes, correlation, log_total, integral.error), accurate
