@@ -42,6 +42,8 @@ def _cause(output: str) -> str | None:
         return _FULL_DISK
     if shutil.disk_usage(scratch).free < _NEARLY_FULL_BYTES:
         return f"{scratch} has no room. {_FULL_DISK}"
+    if "comma-separated list" in output:
+        return f"CmdStan cannot write to {scratch}: set TMPDIR to a path with no comma."
     if "No locks available" in output:
         return "The cache's disk cannot lock files. Set IGMSTAN_CACHE to a folder on another disk."
     if "libtbb" in output:

@@ -17,6 +17,7 @@ from igmstan.errors import DamageError, InputError
 from igmstan.options import check_ending
 from .folder import Folder, open_folder
 
+_FLAG_COLUMNS = ("misfit", "multimodal", "weakly_identified", "tied")
 _LAST_COLUMNS = ("conditions", "seed", "igmstan", "reason", "warnings")
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
 _MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
@@ -132,6 +133,8 @@ def collect_batch(
     if "design_effect" in batch.implied:
         fitted = table["status"].isin(["ok", "unconverged"])
         table["design_effect"] = np.where(fitted, batch.implied["design_effect"], np.nan)
+    # A data set that was not fitted has no flags, and must not make the others' into objects.
+    table = table.astype({name: "boolean" for name in _FLAG_COLUMNS if name in table})
     first, last = ["dataset", "status"], [name for name in _LAST_COLUMNS if name in table]
     table = table[[*first, *table.columns.drop([*first, *last]), *last]]
     if path is not None:

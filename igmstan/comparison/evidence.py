@@ -88,8 +88,8 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
         return BayesFactor(log, bayesian[0].numerical_error)
     _require_same_data(fits, "a Bayes factor")
     first, second = _under_one_design_effect(bayesian)
-    error = first.numerical_error + second.numerical_error
-    return BayesFactor(_evidence(first) - _evidence(second), error)
+    log = _evidence(first) - _evidence(second)
+    return BayesFactor(log, first.numerical_error + second.numerical_error)
 
 
 def _evidence(fit: PosteriorFit) -> float:

@@ -114,8 +114,11 @@ class Bayes(PooledEstimator):
     def _judged(self, columns: Columns, pool: Pool, method: str) -> Columns:
         """With the test of misfit, and whether the data said little."""
         # The posterior mean fits no better than the maximum, so the cells' own df are cautious.
-        at_mean, size = self.model.log_cells(columns["_logits"]), len(pool.totals)
-        g_squared = np.maximum(self.model.family.g_squared(*pool.effective, at_mean), 0)
+        # It may lie between two modes, so its G² is capped at a typical draw's: the peak's plus
+        # one for each parameter.
+        log_cells, size = self.model.log_cells(columns["_logits"]).swapaxes(0, 1), len(pool.totals)
+        at_mean, at_peak = self.model.family.g_squared(*pool.effective, log_cells)
+        g_squared = np.minimum(at_mean, at_peak + len(self.model.parameters)).clip(0)
         vague = [columns[f"{name}_sd"] > UNINFORMED * sd for name, sd in self.prior_sds().items()]
         return columns | {
             "g_squared": g_squared,
@@ -128,13 +131,15 @@ class Bayes(PooledEstimator):
     def fit(self, data: Selections, seed: int) -> BayesFit:
         model, prior, pool, notes = self.model, self.prior, self.pool(data), []
         random, run = random_stream(seed, "bayes", pool.totals.counts_key), None
-        row = Columns()
+        row, solved = Columns(), {}
         if self.runs_chains:
             run = sample_pooled(model, prior, pool.effective, self.request, random)
             notes = run.notes
         attempts = run.diagnostics.attempts if run else ()
         if isinstance(model, TwoParameterModel):
-            posterior = exact_posterior(model, prior, self.level, *pool.effective)
+            posterior = solved["_exact"] = exact_posterior(
+                model, prior, self.level, *pool.effective
+            )
             row = result_columns(model, prior, posterior.summaries, *pool.effective)
             if run and (reason := _reason_to_distrust(run, row, self.level)):
                 notes += [f"{reason} This is the exact posterior, by quadrature, in their place."]
@@ -158,12 +163,16 @@ class Bayes(PooledEstimator):
             parts["sampler_statistics"] = run.sampler_statistics
             parts["versions"] = run.versions
         parts |= {"notes": (*notes, *self.notes), "diagnostics": diagnostics, "prior": prior}
-        return BayesFit(data=data, seed=seed, theta=theta[:, :, None], **parts)
+        fit = BayesFit(data=data, seed=seed, theta=theta[:, :, None], **parts)
+        vars(fit).update(solved)  # so that it need not integrate again
+        return fit
 
 
 def _with_draws(exact: Columns, run: Chains, level: float) -> Columns:
     """The chains give the intervals and moments, and whatever else no quadrature has."""
-    row = {"_logits": logit(expit(run.draws["theta"]).mean(axis=(0, 1)))[None]}
+    theta = np.concatenate(run.draws["theta"])
+    peak = theta[run.sampler_statistics["lp"].argmax()]
+    row = {"_logits": np.array([[logit(expit(theta).mean(axis=0)), peak]])}
     row |= {
         name: np.median(draws.ravel(), keepdims=True) for name, draws in run.monitored.items()
     } | exact

@@ -62,7 +62,7 @@ def fit_many(
     Returns: A row for each condition, under its label: estimates, intervals, flags and `warnings`.
 
     >>> igm.fit_many([[754, 137, 522, 215], [20, 3, 6, 18]], [845, 25])["b"].round(2).tolist()
-    [0.31, 0.73]
+    [0.31, 0.59]
     """
     options: dict[str, Any] = {"epsilon": epsilon, "design_effect": design_effect, "level": level}
     if check_choice("estimator", estimator, ("bayes", "mle")) == "bayes":

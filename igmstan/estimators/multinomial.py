@@ -20,6 +20,12 @@ from igmstan.selections.data import MAX_N, CellCounts, Selections, as_numbers, c
 from .choice import make_estimator
 from .estimator import announced
 
+# Names of a fit's other results, and those that netCDF refuses.
+_TAKEN = re.compile(
+    "|_.*|.*/.*|chain|draw|correlation|method|estimate|misfit|edge|tied|multimodal|g_squared"
+    "|(bootstrap_)?p_value|design_effect|weakly_identified|log_marginal_likelihood|numerical_error"
+)
+
 
 def fit_multinomial(
     cells: Cells,
@@ -67,15 +73,16 @@ def fit_multinomial(
             "Where this posterior lies, a cell with a count has a probability too small to "
             "compute, so there is no answer."
         )
+    fit.kept.update(model.excerpt(fit.theta))  # the function may not stay as it is
     return announced(fit)
 
 
 def _checked_names(names: Sequence[str]) -> list[str]:
     """They share a row with the other results, so they must not be taken for one."""
     texts = column_names(names)
-    taken = r"|_.*|.*_(lower|upper|sd|mean)|chain|draw|correlation|method|estimate|misfit|edge|tied"
-    if len(texts) != 2 or texts[0] == texts[1] or any(re.fullmatch(taken, name) for name in texts):
-        raise InputError(f"names is {names!r}; give two different ones, such as ('x', 'y').")
+    columns = [name + end for name in texts for end in ("", "_lower", "_upper", "_sd", "_mean")]
+    if len(set(columns)) != 10 or len(texts) != 2 or any(map(_TAKEN.fullmatch, texts)):
+        raise InputError(f"names is {names!r}; give two plain, different ones, such as ('x', 'y').")
     return texts
 
 

@@ -46,7 +46,7 @@ class Fit(ABC):
             and a maximum has one draw.
         warnings: what to know before reporting the numbers.
         notes: what was done that you did not ask for, such as a rerun.
-        kept: in a loaded fit, arrays that would otherwise need CmdStan.
+        kept: arrays that would otherwise need CmdStan, or a user's function.
     """
 
     estimator: ClassVar[str]
@@ -61,7 +61,7 @@ class Fit(ABC):
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     versions: dict[str, str] = field(default_factory=lambda: dict(current_versions()))
-    kept: Arrays = field(default_factory=dict)
+    kept: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def design_effect(self) -> float:

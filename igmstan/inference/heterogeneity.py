@@ -68,7 +68,7 @@ def heterogeneity_test(
     Args:
         data, n: two or more conditions, in any form that `fit_bayes` takes.
         design_effect: divides each statistic. By default it is 1, unless people answered several
-            times: then each card's own is estimated.
+            times. Then each card's own is estimated.
 
     Returns: the overall `p_value`, and the table `cards`.
 

@@ -31,7 +31,7 @@ def selection_probabilities(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT
     Returns: an array whose last axis is p, not-p, q, not-q.
 
     >>> igm.selection_probabilities(0.258, 0.31).round(2)
-    array([0.88, 0.15, 0.6 , 0.24])
+    array([0.88, 0.16, 0.6 , 0.23])
     """
     model = information_gain_model(epsilon)
     return expit(model.log_cells(model.logits_of(a, b)))
@@ -46,7 +46,7 @@ def information_gain(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILO
     Returns: bits, in an array whose last axis is p, not-p, q, not-q.
 
     >>> igm.information_gain(0.258, 0.31).round(2)
-    array([0.29, 0.05, 0.19, 0.08])
+    array([0.29, 0.05, 0.18, 0.08])
     """
     model = information_gain_model(epsilon)
     return model.evaluate(model.logits_of(a, b), gains=True)

@@ -20,6 +20,7 @@ DOMAINS = {"square": Domain(None), "triangle": Domain(1.0)}
 REACH = 30.0
 _SLOPE_REACH, _STEP = 20.0, 1e-3
 _ROUNDED_ZERO = 1e-30
+_PROBES = np.array([[-1.3, 0.2, 1.1, 2.9, -3.1], [-0.9, 1.4, 0.3, -2.7, 3.3]])
 
 
 class CellFunction(TwoParameterModel):
@@ -33,6 +34,7 @@ class CellFunction(TwoParameterModel):
         self.domain, self._function = DOMAINS[check_choice("domain", domain, DOMAINS)], function
         self.parameters, self.cells = tuple(names), numbered(size)
         self._settings = {"names": list(names), "size": size, "domain": domain}
+        self._first_values: Any = function and self._call(function, *_PROBES)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -47,8 +49,16 @@ class CellFunction(TwoParameterModel):
         """The function's values at two logits."""
         if self._function is None:
             raise InputError("A saved fit does not hold its model's function. Fit it again.")
+        if not np.array_equal(self._call(self._function, *_PROBES), self._first_values, True):
+            raise InputError(
+                "The model's function has changed since it was fitted, as a lambda in a loop does "
+                "with the loop's variable. Bind that, as in lambda x, y, k=k: …, and fit again."
+            )
+        return self._call(self._function, x, y)
+
+    def _call(self, function: Cells, x: Floats, y: Floats) -> Floats:
         x, y = np.broadcast_arrays(np.clip(x, -REACH, REACH), np.clip(y, -REACH, REACH))
-        values = self._function(expit(x), self.domain.second(x, y)[0])
+        values = function(expit(x), self.domain.second(x, y)[0])
         return np.stack([np.broadcast_to(cell, x.shape) for cell in values], axis=-1, dtype=float)
 
     def log_cells(self, theta: Floats, kept: Arrays | None = None) -> Floats:

@@ -44,7 +44,9 @@ def single_fit(data, estimator, **options):
 def test_four_paths_give_the_same_columns_tests_and_words(tmp_path, options):
     rows = both_batches(AWKWARD, tmp_path, options)
     many = igm.fit_many(AWKWARD.rename(columns={"dataset": "condition"}), **options)
-    pd.testing.assert_frame_equal(rows, many.rename_axis("dataset"), atol=1e-8, check_like=True)
+    pd.testing.assert_frame_equal(
+        rows, many.rename_axis("dataset"), atol=1e-8, check_like=True, check_dtype=False
+    )
     for number, (_, row) in enumerate(rows.iterrows()):
         fit = single_fit(AWKWARD[number : number + 1], **options)
         assert row["warnings"] == " ".join([*fit.warnings, *fit.notes])
@@ -78,3 +80,4 @@ def test_a_data_set_past_the_limit_spoils_no_other(tmp_path):
     igm.run_batch(table, tmp_path, seed=1)
     found = igm.collect_batch(tmp_path)
     assert found["status"].tolist() == ["ok", "bad", "ok"] and "limit" in found["reason"][1]
+    assert found[~found["misfit"]]["dataset"].tolist() == ["set 0", "set 2"]

@@ -1,5 +1,6 @@
 """Other models go through the same estimators, checks, files and report."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,37 @@ def test_a_multinomial_that_cannot_produce_its_counts_says_so():
     with pytest.warns(igm.FitWarning, match="fits these data poorly"):
         fit = igm.fit_multinomial(independent, [40, 5, 5, 40], seed=1)
     assert igm.check_fit(fit).p_value < 0.001
+
+
+def test_a_mean_between_two_good_modes_is_no_misfit():
+    """(0.2, 0.8) and (0.8, 0.2) give these counts exactly."""
+
+    def mixture(x, y):
+        both, neither = (x**2 + y**2) / 2, ((1 - x) ** 2 + (1 - y) ** 2) / 2
+        return [both, 1 - both - neither, neither]
+
+    assert igm.fit_multinomial(mixture, [34, 32, 34], seed=1).results["p_value"] > 0.2
+
+
+def test_a_function_that_changes_after_its_fit_gives_no_wrong_number():
+    scale = [1.0]
+
+    def cells(x, y):
+        return [scale[0] * x * y, scale[0] * x * (1 - y), 1 - scale[0] * x]
+
+    fit = igm.fit_multinomial(cells, [8, 3, 9], seed=1)
+    scale[0] = 0.5
+    assert fit.draws(20_000)["theta1"].mean() == pytest.approx(12 / 22, abs=0.005)
+    assert float(fit.predictive()[:, 0, 2].mean()) == pytest.approx(20 * 10 / 22, abs=0.2)
+    with pytest.raises(igm.InputError, match="has changed since"):
+        fit.density(0.5, 0.5)
+
+
+def test_a_parameter_cannot_take_the_name_of_another_result():
+    fit = partial(igm.fit_multinomial, saturated, [8, 3, 4], domain="triangle", seed=1)
+    for name in [*fit(names=("x_mean", "y")).results, "y", "y_sd", "a/b"]:
+        with pytest.raises(igm.InputError, match="names is"):
+            fit(names=(name, "y"))
 
 
 @pytest.mark.parametrize("design_effect", [1, 3])

@@ -178,6 +178,13 @@ def test_the_users_own_cmdstan_is_used(bare, programs):
     assert not (bare["IGMSTAN_CACHE"] / "toolchain").exists()
 
 
+def test_a_comma_in_the_scratch_folder_is_named(paper, tmp_path, monkeypatch):
+    (tmp_path / "a, b").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "a, b"))
+    with pytest.raises(igm.BackendError, match="TMPDIR to a path with no comma"):
+        igm.fit_bayes(paper, seed=1)
+
+
 def test_chains_do_not_depend_on_how_many_run_at_once(paper, fits):
     with cpu_limit(1):
         assert igm.fit_bayes(paper, seed=1).draws().equals(fits["nuts"].draws())

@@ -18,9 +18,9 @@ from igmstan.models.priors import (
     shapes_of,
 )
 from igmstan.selections.data import Effective
-from .quadrature.integrate import integrate
+from .quadrature.integrate import SMOOTH, integrate
 from .quadrature.joint import Posterior, draw_logits, log_joint_density
-from .quadrature.lattice import SMOOTH, Surface
+from .quadrature.lattice import Surface
 from .quadrature.summaries import Summaries, summarise
 
 
@@ -95,7 +95,7 @@ def prior_sds(model: Model, prior: Prior) -> dict[str, float]:
 def result_columns(
     model: TwoParameterModel, prior: Prior, summaries: Summaries, counts: Counts, n: Counts
 ) -> Columns:
-    """Named results, a row for each data set. `_logits` are those of the posterior mean."""
+    """Named results, a row for each data set. `_logits` are the mean's and the peak's."""
     mean, sd, quantiles = summaries.mean, summaries.sd, summaries.quantiles
     estimates = quantiles[..., 2] if quantiles.shape[-1] == 3 else summaries.mode
     statistics = {"": estimates, "_lower": quantiles[..., 0], "_upper": quantiles[..., 1]}
@@ -115,7 +115,7 @@ def result_columns(
         "log_marginal_likelihood": evidence + (np.nan if prior is NamedPrior.HALDANE else 0),
         "numerical_error": summaries.error,
         "multimodal": at_mean * sd[:, 0] * sd[:, 1] <= 1e-3,
-        "_logits": logit(mean[:, [0, 2]]),
+        "_logits": np.stack([logit(mean[:, [0, 2]]), summaries.peak], axis=1),
     }
 
 

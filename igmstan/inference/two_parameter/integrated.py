@@ -18,8 +18,8 @@ from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan.inference.population import Population
 from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.selections.data import Selections
-from .quadrature.integrate import Integral, integrate
-from .quadrature.lattice import SIDE, SMOOTH, Surface, node_logits
+from .quadrature.integrate import SMOOTH, Integral, integrate
+from .quadrature.lattice import SIDE, Surface, node_logits
 
 # The trapezoid rule needs a normal at least this many cells wide.
 _NARROWEST = 0.97

@@ -21,16 +21,7 @@ from igmstan.errors import AccuracyError
 from igmstan.models.families import CARD_COUNTS
 from igmstan.models.model import Domain, Model
 from igmstan.models.spline import Table
-from .search import (
-    EDGES,
-    INTERIOR,
-    Expansion,
-    Maxima,
-    climb,
-    expand_log_kernel,
-    find_maxima,
-    inverse_form,
-)
+from .search import EDGES, INTERIOR, Expansion, Maxima, climb, expand_log_kernel, find_maxima
 
 _STEP = 2e-3
 _PEAK_TOLERANCE = 2e-5
@@ -63,7 +54,7 @@ def _maxima(
 
     hessian = expand_log_kernel(table, counts, n, maxima.point).hessian
     slopes = _logit_slopes(maxima.point, table.epsilon)
-    variances = np.column_stack([inverse_form(hessian, slope) for slope in slopes])
+    variances = np.column_stack([_inverse_form(hessian, slope) for slope in slopes])
     logit_sd = np.sqrt(np.where(interior[:, None], variances, np.nan))
     ends = profile_intervals(table, counts, n, maxima, logit_sd, level) if level else None
     columns = Columns()
@@ -243,3 +234,12 @@ def _follow(lines: Lines, top: Floats, side: Ints, z: float, *start: Floats) -> 
         if not rows.size:
             return side * ends
     raise AccuracyError("A profile interval could not be found.")
+
+
+def _inverse_form(hessian: Floats, u: Floats) -> Floats:
+    """uᵀ (−H)⁻¹ u: the variance of a function with gradient u. NaN unless H is at a maximum."""
+    xx, xy, yy = -hessian.T
+    determinant = xx * yy - xy**2
+    numerator = yy * u[:, 0] ** 2 - 2 * xy * u[:, 0] * u[:, 1] + xx * u[:, 1] ** 2
+    form: Floats = numerator / np.where((xx > 0) & (determinant > 0), determinant, np.nan)
+    return form

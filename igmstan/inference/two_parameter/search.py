@@ -31,15 +31,6 @@ def _outer(u: Floats) -> Floats:
     return u[:, [0, 0, 1]] * u[:, [0, 1, 1]]
 
 
-def inverse_form(hessian: Floats, u: Floats) -> Floats:
-    """uᵀ (−H)⁻¹ u: the variance of a function with gradient u. NaN unless H is at a maximum."""
-    xx, xy, yy = -hessian.T
-    determinant = xx * yy - xy**2
-    numerator = yy * u[:, 0] ** 2 - 2 * xy * u[:, 0] * u[:, 1] + xx * u[:, 1] ** 2
-    form: Floats = numerator / np.where((xx > 0) & (determinant > 0), determinant, np.nan)
-    return form
-
-
 def expand_log_kernel(table: Table, counts: Counts, n: Counts, points: Floats) -> Expansion:
     """The log kernel of each data set at its own (logit a, logit c)."""
     derivatives = table.derivatives(points[:, 0], points[:, 1], 2)

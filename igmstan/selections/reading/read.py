@@ -21,15 +21,7 @@ from .conditions import read_conditions
 from .layouts import LAYOUTS, detect_layout
 from .reshaping import name_whole_answers, rows_where, stack_items, without_qualtrics_headers
 from .sheet import Sheet
-from .sources import (
-    WORKBOOKS,
-    FileOptions,
-    FilePath,
-    files_of,
-    is_paths,
-    sheet_from_files,
-    sheet_from_frame,
-)
+from .sources import WORKBOOKS, FileOptions, FilePath, files_of, sheet_from_files, sheet_from_frame
 from .spellings import Naming, name_key
 
 Source = FilePath | Sequence[FilePath] | pd.DataFrame
@@ -135,7 +127,7 @@ def _sheet_of(source: Source, naming: Naming, options: dict[str, Any]) -> Sheet:
         refuse_unused(read_selections, "on a DataFrame", **options)
         return sheet_from_frame(source)
     sources = [source] if isinstance(source, str | os.PathLike) else source
-    if not is_paths(sources):
+    if not _is_paths(sources):
         raise InputError(
             "Give the path of a file or a folder, a list of paths, or a DataFrame, not "
             f"{'an empty' if isinstance(source, list) and not source else 'a'} "
@@ -175,7 +167,7 @@ Data = TypeAliasType("Data", Selections | Source | Mapping[str, ArrayLike] | Arr
 
 def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:
     """Selections from any of those forms. `moderators` are columns that the caller will need."""
-    if isinstance(data, Selections | str | os.PathLike) or (n is None and is_paths(data)):
+    if isinstance(data, Selections | str | os.PathLike) or (n is None and _is_paths(data)):
         if n is not None:
             raise InputError("These data already have their n. Leave n out; options go by keyword.")
         if isinstance(data, Selections):
@@ -198,3 +190,9 @@ def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = (
             "Counts need n, the number of participants, as in fit_mle([754, 137, 522, 215], 845)."
         )
     return make_selections(cast(ArrayLike, data), n)
+
+
+def _is_paths(source: object) -> bool:
+    """Whether this is a list of files' paths."""
+    is_list = isinstance(source, list | tuple) and len(source) > 0
+    return is_list and all(isinstance(item, str | os.PathLike) for item in source)  # type: ignore[attr-defined]

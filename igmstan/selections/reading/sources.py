@@ -37,12 +37,6 @@ class FileOptions:
     encoding: str | None = None
 
 
-def is_paths(source: object) -> bool:
-    """Whether this is a list of files' paths."""
-    is_list = isinstance(source, list | tuple) and len(source) > 0
-    return is_list and all(isinstance(item, str | os.PathLike) for item in source)  # type: ignore[attr-defined]
-
-
 def files_in(folder: Path) -> tuple[list[Path], list[str]]:
     """A folder's data files, and a note on the rest."""
     visible = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))

@@ -10,8 +10,8 @@ from scipy.special import expit
 from igmstan._support.arrays import ArrayLike, Bools, Floats
 from igmstan._support.cpus import single_threaded_blas
 from igmstan.options import check_level
-from .integrate import Integral, integrate
-from .lattice import SIDE, SMOOTH, Surface, warp
+from .integrate import SMOOTH, Integral, integrate
+from .lattice import SIDE, Surface, warp
 from .summaries import summarise
 
 REGION_LEVELS = (0.5, 0.9, 0.95, 0.99)

@@ -105,12 +105,7 @@ def _largest_differences(terms: Floats, order: int) -> Floats:
     return total
 
 
-# Mass is dropped only where it is certainly below exp(-DEPTH) of the total.
-DEPTH = 15.0
-# The largest second difference of the log mass at a peak: cells of 0.77 SD.
-SMOOTH = 0.6
 _MOST_BLOCKS = 200_000
-_WITHIN_A_ROW = np.isin(np.arange(1, SIDE**2 - 1) % SIDE, (0, SIDE - 1), invert=True) * 1.0
 
 
 @dataclass(frozen=True)
@@ -180,40 +175,3 @@ class Lattice:
         child = np.arange(len(parent)) - (np.cumsum(children) - children)[parent]
         within = np.column_stack(np.divmod(child, parts[parent, 1]))
         return Lattice(self.rows, level, self.owner[parent], (self.block * parts)[parent] + within)
-
-
-def may_matter(depth: Floats, slack: Floats, margin: Floats | float = 0.0) -> Bools:
-    """Whether a block whose best node is `depth` below the top can still hide real mass.
-
-    Near a peak the root of the depth changes no faster than the root of the curvature.
-    """
-    return np.sqrt(depth) <= np.sqrt(DEPTH + margin) + np.sqrt(slack)
-
-
-def allowed_bend(depth: Floats, smooth: float) -> Floats:
-    """The second difference that a node may have. Far down, rounding noise must pass.
-
-    A narrow peak hidden between nodes never does: it bends by twice their depth or more.
-    """
-    return np.maximum(smooth * (1 + depth), 1.5 * (depth - 6))
-
-
-def roughness(log_mass: Floats, depth: Floats, smooth: float) -> Floats:
-    """For each block and axis, the largest second difference over what its depth allows."""
-    flat = log_mass.reshape(len(log_mass), SIDE**2)
-    allowed = allowed_bend(depth.reshape(flat.shape), smooth)
-    largest = []
-    for stride in (SIDE, 1):
-        before, middle, after = slice(-2 * stride), slice(stride, -stride), slice(2 * stride, None)
-        second = flat[:, before] + flat[:, after] - 2 * flat[:, middle]
-        # The highest of the three nodes decides, since a peak can sit on a block's border.
-        second /= np.minimum(np.minimum(allowed[:, before], allowed[:, after]), allowed[:, middle])
-        if stride == 1:
-            second *= _WITHIN_A_ROW
-        largest.append(np.abs(second, out=second).max(axis=1))
-    return np.column_stack(largest)
-
-
-def halvings_for(rough: Floats) -> Ints:
-    """A halving divides second differences by four. Two at a time save passes."""
-    return (rough > 1).astype(np.int64) + (rough > 4)

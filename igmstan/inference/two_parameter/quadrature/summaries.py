@@ -14,8 +14,8 @@ from scipy.special import expit, ndtr, ndtri
 
 from igmstan._support.arrays import Bools, Floats, Ints
 from igmstan.errors import AccuracyError
-from .integrate import Integral, integrate
-from .lattice import SIDE, SMOOTH, Surface, distinct_blocks, node_logits, warp
+from .integrate import SMOOTH, Integral, integrate
+from .lattice import SIDE, Surface, distinct_blocks, node_logits, warp
 
 _PARTS = 8
 _STENCIL = np.arange(-3, 4)
@@ -177,6 +177,7 @@ class Summaries:
         quantiles: by data set, parameter and probability.
         mode: the marginal modes of first and inner; for second, its value at those two.
         correlation: of first with second.
+        peak: the logits of the heaviest node.
     """
 
     mean: Floats
@@ -186,6 +187,7 @@ class Summaries:
     correlation: Floats
     log_total: Floats
     error: Floats
+    peak: Floats
 
 
 def summarise(
@@ -243,5 +245,8 @@ def _summaries(
 
     mean = np.insert(axis_mean, 1, second_mean, axis=1)
     quantiles = np.stack([first_quantiles, second_quantiles, inner_quantiles], axis=1)
-    correlation, log_total = covariance / (sd[:, 0] * sd[:, 1]), integral.log_total
-    return Summaries(mean, sd, quantiles, modes, correlation, log_total, integral.error), accurate
+    correlation, masses = covariance / (sd[:, 0] * sd[:, 1]), integral.mass.reshape(-1, SIDE**2)
+    block = np.lexsort((-masses.max(axis=1), lattice.owner))[lattice.starts]
+    node = np.column_stack(np.divmod(masses[block].argmax(axis=1), SIDE))
+    rest = integral.log_total, integral.error, logits[place[block, None], [0, 1], node]
+    return Summaries(mean, sd, quantiles, modes, correlation, *rest), accurate
