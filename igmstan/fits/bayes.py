@@ -18,7 +18,7 @@ from igmstan.inference.two_parameter.quadrature.joint import (
     draw_logits,
 )
 from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
-from igmstan.models.priors import BetaPrior, NamedPrior, Prior, has_mode
+from igmstan.models.priors import BetaPrior, NamedPrior, Prior, draw_beta, has_mode, shapes_of
 from igmstan.options import check_whole
 from .fit import stored_result
 from .posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
@@ -101,6 +101,9 @@ class BayesFit(PosteriorFit):
 
     def _prior_draws(self) -> dict[str, Floats]:
         random = random_stream(self.seed, "prior")
+        if isinstance(self.prior, BetaPrior):  # with no quadrature, so with no CmdStan
+            shapes = shapes_of(self.prior, self.model)
+            return self.model.report(draw_beta(shapes, PRIOR_DRAWS, random))
         return self.model.report(draw_from_prior(self.model, self.prior, PRIOR_DRAWS, random))
 
     @cached_property

@@ -208,7 +208,8 @@ class Population:
 
     def draw_conditions(self, rows: Floats, random: np.random.Generator) -> Floats:
         """Logits of new conditions at those rows."""
-        return random.normal(self.means(rows), self.sigma[..., None, :])
+        means, sigma = (np.moveaxis(v, -1, 0) for v in (self.means(rows), self.sigma[..., None, :]))
+        return np.moveaxis(random.normal(means, sigma), 0, -1)
 
     def main(self) -> dict[str, Floats]:
         """The centre, as in a0, and the spreads, as in sigma_a."""
@@ -264,7 +265,7 @@ class PopulationPrior:
         centres = draw_beta(self.model.uniform, size, random)
         effects = effect.rvs((*shape, len(self.design.prior_sd)), random)
         coefficients = np.dstack([centres, effects]) * self.used
-        return Population(self, coefficients, spread.rvs(shape, random))
+        return Population(self, coefficients, spread.rvs(shape[::-1], random).T)
 
     def log_density(self, population: Population) -> Floats:
         """Of the coefficients and the logs of the spreads."""

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, log_expit
+from scipy.special import betaln, log_expit, logit
 
 from igmstan._support.arrays import ArrayLike, Floats
 from igmstan.errors import InputError
@@ -96,9 +96,8 @@ def log_beta(theta: Floats, shapes: ArrayLike) -> Floats:
 
 
 def draw_beta(shapes: ArrayLike, size: int, random: np.random.Generator) -> Floats:
-    """Draws of those logits, as ratios of gammas, which are precise near both edges."""
-    gammas = random.gamma(np.array(shapes, float), size=(size, *np.shape(shapes)))
-    return np.asarray(np.log(gammas[..., 0] / gammas[..., 1]))
+    """Draws of those logits."""
+    return np.column_stack([logit(random.beta(u, v, size)) for u, v in np.array(shapes, float)])
 
 
 def log_prior_density(prior: Prior, model: TwoParameterModel, x: Floats, y: Floats) -> Floats:

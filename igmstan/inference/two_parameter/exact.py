@@ -73,8 +73,8 @@ def exact_posterior(
 
 
 def draw_from_prior(model: Model, prior: Prior, size: int, random: np.random.Generator) -> Floats:
-    """Logits by draw and parameter. Only Jeffreys' prior needs the quadrature."""
-    if isinstance(prior, BetaPrior):
+    """Logits by draw and parameter. The quadrature's are precise even at an edge."""
+    if isinstance(prior, BetaPrior) and not isinstance(model, TwoParameterModel):
         return draw_beta(shapes_of(prior, model), size, random)
     alone = exact_posterior(two_parameter(model, "This prior"), prior, 0.95, *_no_data(model))
     return draw_logits(alone.integral, size, random)
