@@ -12,7 +12,6 @@ from .checks.independence import (
 )
 from .checks.predictive import Checks as Checks, check_fit as check_fit
 from .comparison.evidence import (
-    BayesFactor as BayesFactor,
     bayes_factor as bayes_factor,
     compare_loo as compare_loo,
     sensitivity as sensitivity,
@@ -40,10 +39,11 @@ from .estimators.plain_stan import (
     stan_data as stan_data,
     stan_include_path as stan_include_path,
 )
+from .estimators.regression import fit_regression as fit_regression
 from .fits.bayes import BayesFit as BayesFit
 from .fits.fit import Fit as Fit
-from .fits.hierarchical import HierarchicalFit as HierarchicalFit
 from .fits.mle import MLEFit as MLEFit
+from .fits.regression import HierarchicalFit as HierarchicalFit, RegressionFit as RegressionFit
 from .fits.storage import load_fit as load_fit
 from .inference.heterogeneity import (
     Heterogeneity as Heterogeneity,
@@ -56,6 +56,7 @@ from .inference.predictions import (
     selection_probabilities as selection_probabilities,
     simulate as simulate,
 )
+from .inference.regression.hypotheses import BayesFactor as BayesFactor, Hypothesis as Hypothesis
 from .inference.two_parameter.quadrature.joint import Region as Region
 from .models.priors import BetaPrior as BetaPrior
 from .report.page import write_report as write_report

@@ -7,16 +7,18 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from igmstan.errors import InputError, UnusedOptionError
 
 DEFAULT_EPSILON = 0.1
 DEFAULT_LEVEL = 0.95
+DEFAULT_LINK = (-2.37, 9.06)
 EPSILON_MARGIN = 1e-9
 _refusing_unused = ContextVar("refusing_unused", default=True)
 
 
+Link = Sequence[float]
 Value = TypeVar("Value")
 
 
@@ -64,6 +66,20 @@ def check_ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
 def check_epsilon(epsilon: object) -> float:
     """The rule's exception rate is a probability, and neither 0 nor 1."""
     return check_number("epsilon", epsilon, EPSILON_MARGIN, 1 - EPSILON_MARGIN, DEFAULT_EPSILON)
+
+
+def check_link(link: object) -> tuple[float, float]:
+    """The intercept and the slope from a card's share of the gain to its log odds."""
+    if isinstance(link, str) and link == "free":
+        raise InputError(
+            "A free link needs several conditions, so only fit_hierarchical and fit_regression "
+            "estimate one. Give its intercept and slope, such as (-4.4, 16.5)."
+        )
+    pair: Any = link.tolist() if hasattr(link, "tolist") else link
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise InputError(f"link is {link!r}, but must be an intercept and a slope, or 'free'.")
+    intercept = check_number("The link's intercept", pair[0], -20, 20, DEFAULT_LINK[0])
+    return intercept, check_number("The link's slope", pair[1], 0.5, 60, DEFAULT_LINK[1])
 
 
 def check_level(level: object) -> float:

@@ -3,6 +3,7 @@
 functions {
   #include igm.stanfunctions
   #include centring.stanfunctions
+  #include spread.stanfunctions
 }
 data {
   int<lower=2> J;                    // conditions

@@ -12,8 +12,8 @@ from igmstan._support.text import format_table
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import announced
-from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
+from igmstan.fits.regression import RegressionFit
 from .shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 
 
@@ -37,7 +37,7 @@ def fit(given: Given) -> None:
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
 
-    hierarchical = result if isinstance(result, HierarchicalFit) else None
+    hierarchical = result if isinstance(result, RegressionFit) else None
     conditions = hierarchical.conditions() if hierarchical and "conditions" in wanted else None
     findings = igm.check_fit(result).findings() if "check" in wanted else None
     if "json" in wanted:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -11,56 +10,26 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike
 from igmstan._support.messages import issue_warnings
 from igmstan.errors import InputError
-from igmstan.estimators.choice import make_estimator
+from igmstan.estimators.choice import fitted_again, make_estimator
 from igmstan.estimators.estimator import pooling_caveat
-from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
-from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
+from igmstan.fits.regression import RegressionFit
 from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.heterogeneity import heterogeneity_test
+from igmstan.inference.regression.hypotheses import BayesFactor
+from igmstan.inference.regression.units import adder
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import DEFAULT_LEVEL, check_epsilon
 from igmstan.selections.reading.read import Data, as_selections
-
-_HIERARCHY = ("moderators", "factors", "moderated", "sigma_scale", "factor_scale", "numeric_scale")
-
-
-@dataclass(frozen=True)
-class BayesFactor:
-    """The evidence for one model over another. `float()` gives its `value`.
-
-    Attributes:
-        log: its natural logarithm, which never overflows.
-        numerical_error: of `log`.
-    """
-
-    log: float
-    numerical_error: float
-
-    @property
-    def value(self) -> float:
-        return float(ratio_from_log(self.log))
-
-    def __float__(self) -> float:
-        return self.value
-
-    def __repr__(self) -> str:
-        return f"Bayes factor {self.value:.4g} (log {self.log:.4f} +- {self.numerical_error:.1g})"
-
-
-def ratio_from_log(log_ratio: ArrayLike) -> np.ndarray:
-    """Infinite past the largest float."""
-    with np.errstate(over="ignore"):
-        return np.asarray(np.exp(log_ratio))
 
 
 def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
     """The evidence for one Bayesian fit over another. Both get the same design effect.
 
     Args:
-        fit: from `fit_bayes`, `fit_hierarchical` or `fit_multinomial`.
+        fit: from `fit_bayes`, `fit_hierarchical`, `fit_regression` or `fit_multinomial`.
         against: another fit of the same data; or "saturated", which gives each card its own
             uniform rate (in each condition, for a hierarchical fit).
 
@@ -75,7 +44,7 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
     if len(bayesian) < len(fits):
         raise InputError(
             "A fit that is not Bayesian has no marginal likelihood. Give a fit from fit_bayes, "
-            "fit_hierarchical or fit_multinomial."
+            "fit_hierarchical, fit_regression or fit_multinomial."
         )
     if isinstance(against, str):
         if against != "saturated" or fit.model.family.multinomial:
@@ -93,20 +62,16 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
 
 
 def _evidence(fit: PosteriorFit) -> float:
-    """The log marginal likelihood of the data as they were given."""
-    log = fit.log_marginal_likelihood
-    # A pooled fit's own is of the totals, whose coefficients are not the conditions'.
-    for data, sign in ((fit.data, 1), (fit.data.pooled(), -1)) if fit.pools else ():
-        observed = data.effective(fit.design_effect)
-        log += sign * float(fit.model.family.log_coefficients(*observed).sum())
-    return log
+    """Without the coefficients, which depend on how the data were divided into conditions."""
+    observed = (fit.data.pooled() if fit.pools else fit.data).effective(fit.design_effect)
+    return fit.log_marginal_likelihood - float(fit.model.family.log_coefficients(*observed).sum())
 
 
 def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
     """Likelihoods that were divided by different numbers cannot be compared.
 
-    Estimates differ a little with the model. A hierarchical fit's is the one to share, since it
-    leaves out the differences between conditions, which the comparison is about.
+    Estimates differ a little with the model. That of the fit with the most spreads is the one to
+    share, since it leaves out the differences between groups, which the comparison is about.
     """
     effects = [fit.design_effect for fit in fits]
     if max(effects) - min(effects) < 1e-9:
@@ -116,20 +81,9 @@ def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
             f"The fits have different design effects ({', '.join(f'{d:.4g}' for d in effects)}), "
             "so they cannot be compared. Give all the same design_effect, or leave it out of all."
         )
-    shared = max(fits, key=lambda fit: (isinstance(fit, HierarchicalFit), fit.design_effect))
-    return [_fitted_again(fit, shared.design_effect) for fit in fits]
-
-
-def _fitted_again(fit: PosteriorFit, design_effect: float) -> PosteriorFit:
-    if fit.design_effect == design_effect:
-        return fit
-    if isinstance(fit, BayesFit):
-        options = {"prior": fit.prior, "method": "exact"}
-    else:
-        options = {name: fit.settings[name] for name in _HIERARCHY}
-    estimator = make_estimator(fit.estimator, options | {"design_effect": design_effect}, fit.model)
-    again: PosteriorFit = estimator.fit(fit.data, fit.seed)
-    return again
+    spreads = [len(fit.design.varying) if isinstance(fit, RegressionFit) else -1 for fit in fits]
+    shared = max(zip(spreads, effects, strict=True))[1]
+    return [f if f.design_effect == shared else fitted_again(f, design_effect=shared) for f in fits]
 
 
 def _require_same_data(fits: Sequence[Fit], comparison: str) -> None:
@@ -137,18 +91,29 @@ def _require_same_data(fits: Sequence[Fit], comparison: str) -> None:
         (fit.data.cells, sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist()))
         for fit in fits
     ]
-    if any(other != observed[0] for other in observed):
+    # Formulas may divide the same trials into different conditions.
+    alike = all(fit.data.grouped_by is not None for fit in fits)
+    alike = alike and len({fit.data.pooled().fingerprint for fit in fits}) == 1
+    if not alike and any(other != observed[0] for other in observed):
         raise InputError(
             f"The fits have different data, and {comparison} compares models of the same data. To "
             "compare groups of participants, use compare_groups."
         )
 
 
-def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
-    """Rank Bayesian fits by how well they predict a condition that is left out.
+def _left_out(fit: Fit, by: str | None) -> bytes:
+    """The totals of each level, in order."""
+    units, group, _ = fit.grouped(by)
+    return bytes((adder(group) @ np.column_stack([units.n, units.counts])).tobytes())
+
+
+def compare_loo(fits: Mapping[str, Fit], *, by: str | None = None) -> pd.DataFrame:
+    """Rank Bayesian fits by how well they predict a condition, person or study that is left out.
 
     Args:
         fits: two or more fits of the same data, by name.
+        by: the column whose levels are left out in turn. By default it is the participants if a fit
+            has an effect for them, and otherwise the conditions.
 
     Returns: A row for each, best first, with nothing rounded. `elpd_diff` is how far it is below
         the best, `dse` the standard error of that, `p` the effective number of parameters, and
@@ -168,10 +133,14 @@ def compare_loo(fits: Mapping[str, Fit]) -> pd.DataFrame:
             "Give two or more Bayesian fits by name, as in {'plain': a, 'content': b}."
         )
     _require_same_data(list(bayesian.values()), "LOO")
-    if len({fit.data.counts_key for fit in bayesian.values()}) > 1:
-        raise InputError("The fits have their conditions in different orders. Fit the same table.")
+    by = by or next(filter(None, (fit.usual_unit for fit in bayesian.values())), None)
+    if len({_left_out(fit, by) for fit in bayesian.values()}) > 1:
+        raise InputError(
+            "The fits have different conditions, or have them in different orders. Fit the same "
+            "table, or leave out the levels of a column with `by`."
+        )
     alike = _under_one_design_effect(list(bayesian.values()))
-    results = {name: fit.loo() for name, fit in zip(bayesian, alike, strict=True)}
+    results = {name: fit.loo(by) for name, fit in zip(bayesian, alike, strict=True)}
     results = dict(sorted(results.items(), key=lambda item: -item[1].elpd))
     # ArviZ's own table changes its columns, signs and rounding between versions.
     unrounded = {"round_to": "none"} if "round_to" in inspect.signature(compare).parameters else {}

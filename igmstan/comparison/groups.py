@@ -1,6 +1,7 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,17 +16,25 @@ from igmstan._support.text import count_of, listing
 from igmstan.errors import AccuracyError, InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import MISFIT_LEVEL, announced, misfit_caveat
-from igmstan.inference.design_effect import as_separate_groups, design_effect_for
+from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import difference_table
-from igmstan.inference.population import levels_of
+from igmstan.inference.regression.building import levels_of
+from igmstan.inference.regression.dependence import regression_design_effect
+from igmstan.inference.regression.hypotheses import ratio_from_log
 from igmstan.inference.two_parameter.exact import exact_posterior, surface_for, weights_of
 from igmstan.inference.two_parameter.quadrature.integrate import integrate, shared_evidence
 from igmstan.inference.two_parameter.quadrature.joint import draw_logits
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_level, refuse_unused
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    DEFAULT_LINK,
+    Link,
+    check_level,
+    refuse_unused,
+)
 from igmstan.selections.reading.read import Data, as_selections
-from .evidence import ratio_from_log
 
 MEANINGS = {
     "same": "no difference",
@@ -48,19 +57,21 @@ def compare_groups(
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
     """The evidence for each way in which the groups in column `by` could differ.
 
-    With one condition in each group the answer is exact. With several, the group is a moderator in
-    the hierarchical model, and the result's `attrs["seed"]` records the seed.
+    With one condition in each group, and nobody in two groups, the answer is exact. Otherwise the
+    group is a moderator in the formula that `fit_hierarchical` chooses. The result's `attrs` then
+    record the `seed` and that `formula`.
 
     Args:
-        data, epsilon, seed: as in `fit_bayes`.
+        data, epsilon, link, seed: as in `fit_bayes`.
         by: the column that names the groups.
-        prior: as in `fit_bayes`, when each group is one condition.
-        sigma_scale, factor_scale: as in `fit_hierarchical`, when groups hold several.
+        prior: as in `fit_bayes`, for the exact answer.
+        sigma_scale, factor_scale: as in `fit_hierarchical`, for any other.
         design_effect: shared by the hypotheses; by default estimated from trials or patterns.
 
     Returns: A row for each of four hypotheses. `bayes_factor` is against `same`, and
@@ -92,7 +103,7 @@ def compare_groups(
     result = pd.DataFrame(table, index=pd.Index(list(MEANINGS), name="hypothesis"))
     result.attrs["design_effect"] = groups.design_effect
     if not groups.exact:
-        result.attrs["seed"] = groups.seed
+        result.attrs |= {"seed": groups.seed, "formula": groups.formula.text("c")}
     return result
 
 
@@ -104,6 +115,7 @@ def group_differences(
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
     level: float = DEFAULT_LEVEL,
     seed: int | None = None,
@@ -111,7 +123,7 @@ def group_differences(
     """The posterior of each pair of groups' difference in a and in b, when both may differ.
 
     Args:
-        data, by, prior, sigma_scale, factor_scale, epsilon, design_effect, seed: as in
+        data, by, prior, sigma_scale, factor_scale, epsilon, link, design_effect, seed: as in
             `compare_groups`.
         level: the probability of the equal-tailed intervals.
 
@@ -145,7 +157,10 @@ class _Groups:
     """A comparison's checked data and options. `names` are in the user's order."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.model, self.by = information_gain_model(options["epsilon"]), options["by"]
+        self.model, self.by = (
+            information_gain_model(options["epsilon"], options["link"]),
+            options["by"],
+        )
         self.prior, self.seed = resolve_prior(options["prior"]), resolve_seed(options["seed"])
         self.scales = {name: options[name] for name in ("sigma_scale", "factor_scale")}
         data = self.data = as_selections(options["data"], None, [self.by])
@@ -155,26 +170,37 @@ class _Groups:
                 f"Column {self.by!r} has {count_of(len(self.names), 'distinct value')}, and a "
                 f"comparison needs from 2 to {MAX_GROUPS} groups."
             )
-        self.exact = len(self.names) == len(data)
+        cells = len(self.names) == len(data)
+        self.exact = cells and not (data.participants and data.participants.cross_conditions)
         if self.exact:
             where = "when each group is one condition: `prior` sets the priors then"
             refuse_unused(compare_groups, where, **self.scales)
-            data = as_separate_groups(data)
-        else:
-            where = (
-                "when groups hold several conditions, whose priors `sigma_scale` and `factor_scale`"
-                f" set (reading the data with by={self.by!r} adds each group's conditions up)"
-            )
-            refuse_unused(compare_groups, where, prior=str(self.prior))
-        self.design_effect = design_effect_for(data, options["design_effect"], self.model)
+            self.design_effect = design_effect_for(data, options["design_effect"], self.model)
+            return
+        where = (
+            "when groups hold several conditions or share people, as `sigma_scale` and "
+            "`factor_scale` set the priors then"
+        ) + f" (reading the data with by={self.by!r} adds each group's conditions up)" * (not cells)
+        refuse_unused(compare_groups, where, prior=str(self.prior))
+        estimator = self._estimator({"design_effect": options["design_effect"]})
+        self.formula = estimator.formula_for(estimator.arranged(data), fixed=cells)
+        design = estimator.prior(data, self.formula).design
+        self.design_effect = regression_design_effect(
+            data, design, estimator.design_effect, self.model
+        )
+
+    def _estimator(self, options: dict[str, Any]) -> Any:
+        moderator = {"moderators": self.by, "factors": self.by}
+        return make_estimator("hierarchical", options | moderator | self.scales, self.model)
 
     def fit(self, hypothesis: str, **options: Any) -> Any:
         """The hierarchical model, with the group as a moderator of what differs."""
-        options |= {"sigma_scale": self.scales["sigma_scale"], "design_effect": self.design_effect}
-        if moderated := [*_MODERATED.get(hypothesis, "")]:
-            options |= {"moderators": self.by, "factors": self.by, "moderated": moderated}
-            options |= self.scales
-        return make_estimator("hierarchical", options, self.model).fit(self.data, self.seed)
+        estimator = self._estimator(options | {"design_effect": self.design_effect})
+        moderated = tuple(_MODERATED.get(hypothesis, ""))
+        formula = replace(
+            self.formula, terms=dict.fromkeys(self.formula.terms, moderated) if moderated else {}
+        )
+        return estimator.fit_prior(self.data, estimator.prior(self.data, formula), self.seed)
 
     def hierarchical_evidence(self, hypothesis: str) -> tuple[float, float]:
         """NaN, with a warning, for an estimate that is withheld."""

@@ -23,7 +23,14 @@ from igmstan.inference.two_parameter.exact import (
 from igmstan.inference.two_parameter.quadrature.joint import draw_logits
 from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, estimate_kind, has_mode, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, refuse_unused
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    DEFAULT_LINK,
+    Link,
+    check_choice,
+    refuse_unused,
+)
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
 from .estimator import UNINFORMED, Pool, PooledEstimator, announced
@@ -39,6 +46,7 @@ def fit_bayes(
     prior: str | BetaPrior = "uniform",
     method: str = "nuts",
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
     level: float = DEFAULT_LEVEL,
     chains: int = 4,
@@ -57,6 +65,7 @@ def fit_bayes(
         method: "nuts", or "exact" for quadrature with independent draws. Chains that disagree
             with the quadrature are replaced by it.
         epsilon: the rule's exception rate, Pr(not-q | p).
+        link: the intercept and slope from a card's share of the gain to its log odds.
         design_effect: what to divide the counts and n by, since answers go together. By default it
             is estimated from trials or patterns, and is 1 for card counts, as in the paper.
         level: the probability of the equal-tailed intervals.

@@ -49,7 +49,7 @@ class Estimator(ABC):
     program = "evaluate"
 
     def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
-        self.model = model or information_gain_model(options["epsilon"])
+        self.model = model or information_gain_model(options["epsilon"], options["link"])
         self.level = check_level(options["level"])
         self.design_effect = check_design_effect(options["design_effect"])
 

@@ -14,7 +14,15 @@ from igmstan.inference.two_parameter.maximum import many_maxima, wald_interval
 from igmstan.inference.two_parameter.search import DEFAULT_RESOLUTION
 from igmstan.models.families import CARD_COUNTS
 from igmstan.models.model import Model
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_number, check_whole
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    DEFAULT_LINK,
+    Link,
+    check_choice,
+    check_number,
+    check_whole,
+)
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
 from .estimator import Pool, PooledEstimator, announced
@@ -29,6 +37,7 @@ def fit_mle(
     n: ArrayLike | None = None,
     *,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
     interval: str = "profile",
     level: float = DEFAULT_LEVEL,
@@ -39,7 +48,7 @@ def fit_mle(
     """Find the global maximum of the likelihood. Several conditions are pooled.
 
     Args:
-        data, n, epsilon, design_effect: as in `fit_bayes`.
+        data, n, epsilon, link, design_effect: as in `fit_bayes`.
         interval: "profile", "wald" or "bootstrap". On an edge it is always "profile".
         level: the intervals' confidence.
         bootstrap: replicates for the bootstrap test of G² and for bootstrap intervals, which

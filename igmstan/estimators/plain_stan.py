@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,13 +22,31 @@ from igmstan.fits.posterior import arviz_container
 from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import describe_draws
 from igmstan.inference.nuts import Diagnostics, Request, run_chains
-from igmstan.inference.samplers import centred_data
+from igmstan.inference.regression.dependence import regression_design_effect
+from igmstan.inference.regression.formula import FormulaText
+from igmstan.inference.regression.units import Rows, Units
+from igmstan.inference.samplers import centred_data, regression_data
+from igmstan.models.information_gain import InformationGain
 from igmstan.models.priors import UNIFORM, BetaPrior, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_level
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    DEFAULT_LINK,
+    Link,
+    check_level,
+    check_link,
+    refuse_unused,
+)
 from igmstan.selections.reading.read import Data, as_selections
 from .choice import make_estimator
 
-_EXPORTED = ("pooled", "hierarchical", "examples/free_epsilon", "examples/nested")
+_EXPORTED = (
+    "pooled",
+    "hierarchical",
+    "generic/regression",
+    "examples/free_epsilon",
+    "examples/nested",
+)
 _LIBRARY = "igm.stanfunctions"
 
 
@@ -57,7 +75,7 @@ def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> l
     """
     texts = {_LIBRARY: (STAN_FOLDER / _LIBRARY).read_text("utf-8")}
     for name in _EXPORTED:
-        program = load_program(STAN_FOLDER / f"{name}.stan")
+        program = load_program(STAN_FOLDER / f"{name}.stan", InformationGain.stan_file)
         texts[f"{program.name}.stan"] = program.self_contained()
     files = {Path(folder).expanduser() / name: text.encode() for name, text in texts.items()}
     for path, content in files.items():
@@ -74,7 +92,9 @@ def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> l
 def stan_data(
     data: Data,
     *,
+    formula: FormulaText | None = None,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link | Literal["free"] = DEFAULT_LINK,
     design_effect: float | None = None,
     prior: str | BetaPrior = "uniform",
     sigma_scale: float = 1.0,
@@ -82,10 +102,11 @@ def stan_data(
     factors: str | Sequence[str] = (),
     group: str | None = None,
 ) -> dict[str, object]:
-    """One set of data that all the exported programs accept.
+    """The data of regression.stan for a `formula`, or else one set that the other programs accept.
 
     Args:
         data, epsilon, prior: as in `fit_bayes`.
+        formula, link: as in `fit_regression`. Only a formula can have a free link.
         design_effect: for several conditions, the estimate is that of a hierarchical fit.
         sigma_scale, moderators, factors: as in `fit_hierarchical`.
         group: a column to number from 1, in the order of its levels, as `group` with `G` values.
@@ -95,17 +116,32 @@ def stan_data(
     >>> igm.stan_data(igm.load_dataset("oaksford_chater_1994"))["counts"]
     [[754, 137, 522, 215]]
     """
-    options = {"sigma_scale": sigma_scale, "moderators": moderators, "factors": factors}
-    estimator = make_estimator("hierarchical", options | {"epsilon": epsilon})
-    selections = as_selections(data, None, [*estimator.moderators, *filter(None, [group])])
+    options = {"sigma_scale": sigma_scale, "factors": factors, "epsilon": epsilon, "link": link}
+    if formula is not None:
+        refuse_unused(stan_data, "with a formula", prior=prior, moderators=moderators, group=group)
+        return _formula_data(data, options | {"formula": formula, "design_effect": design_effect})
+    options |= {"moderators": moderators, "link": check_link(link)}
+    estimator = make_estimator("hierarchical", options)
+    selections = as_selections(data, None, [*estimator.formula.predictors, *filter(None, [group])])
     effect = design_effect_for(selections, design_effect, estimator.model)
-    values = centred_data(estimator.prior(selections), selections, effect) | {"detail": 1}
+    population = estimator.prior(selections, replace(estimator.formula, varying=()))
+    matrix = Rows.of(Units(selections), population.design, estimator.model.parameters).matrix
+    values = centred_data(population, selections, matrix, effect) | {"detail": 1}
     beta = chosen if isinstance(chosen := resolve_prior(prior), BetaPrior) else UNIFORM
     values |= {"jeffreys": int(beta is not chosen), "shape_a": [*beta.a], "shape_c": [*beta.c]}
     if group is not None:
         codes, levels = selections.levels(group)
         values |= {"G": len(levels), "group": (codes + 1).tolist()}
     return values
+
+
+def _formula_data(data: Data, options: dict[str, Any]) -> dict[str, object]:
+    estimator = make_estimator("regression", options)
+    selections = estimator.arranged(as_selections(data, None))
+    prior, model = estimator.prior(selections), estimator.model
+    rows = Rows.of(Units(selections, prior.design.person), prior.design, model.parameters)
+    effect = regression_design_effect(selections, prior.design, estimator.design_effect, model)
+    return {k: np.asarray(v).tolist() for k, v in regression_data(prior, rows, effect)[0].items()}
 
 
 @dataclass(frozen=True, repr=False)

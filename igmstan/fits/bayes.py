@@ -20,12 +20,12 @@ from igmstan.inference.two_parameter.quadrature.joint import (
 from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, NamedPrior, Prior, draw_beta, has_mode, shapes_of
 from igmstan.options import check_whole
-from .fit import stored_result
+from .fit import PooledFit, stored_result
 from .posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class BayesFit(PosteriorFit):
+class BayesFit(PooledFit, PosteriorFit):
     """The posterior of one set of parameters for the conditions' totals.
 
     Attributes:

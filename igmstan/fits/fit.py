@@ -1,11 +1,13 @@
 """What every fit can do."""
 
 import html
+import math
 import os
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -14,7 +16,9 @@ import pandas as pd
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.files import current_versions
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan._support.text import count_of, format_table
+from igmstan._support.text import column_names, count_of, format_table
+from igmstan.errors import InputError
+from igmstan.inference.regression.units import Units, added_up, adder
 from igmstan.models.model import Arrays, Model
 from igmstan.options import check_whole
 from igmstan.selections.data import Selections
@@ -42,8 +46,6 @@ class Fit(ABC):
         settings: the options that produced the result.
         seed: the seed that was given or drawn. Passing it again repeats the fit.
         results: single numbers and flags, named as in the table of `fit_many`.
-        theta: the model's logits by chain, draw, unit and parameter. A pooled fit has one unit,
-            and a maximum has one draw.
         warnings: what to know before reporting the numbers.
         notes: what was done that you did not ask for, such as a rerun.
         kept: arrays that would otherwise need CmdStan, or a user's function.
@@ -57,7 +59,6 @@ class Fit(ABC):
     seed: int
     estimates: pd.DataFrame
     results: dict[str, Any]
-    theta: Floats
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     versions: dict[str, str] = field(default_factory=lambda: dict(current_versions()))
@@ -76,7 +77,25 @@ class Fit(ABC):
     @property
     def pools(self) -> bool:
         """Whether several conditions were added up."""
-        return len(self.data) > int(self.theta.shape[2])
+        return False
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The chains, and the draws in each. A maximum is one draw."""
+
+    @property
+    def draw_count(self) -> int:
+        return math.prod(self.shape)
+
+    @abstractmethod
+    def logits(self, draws: Ints) -> Floats:
+        """The model's logits at some draws, by draw, unit and parameter."""
+
+    @cached_property
+    def units(self) -> Units:
+        """The rows that have logits. A pooled fit gives them all the same."""
+        return Units(self.data)
 
     @property
     def complaints(self) -> tuple[str, ...]:
@@ -115,23 +134,48 @@ class Fit(ABC):
         """The model's log cells at some draws, by draw, unit and cell."""
         if "log_cells" in self.kept:
             return self.kept["log_cells"][draws]
-        return self.model.log_cells(self.theta.reshape(-1, *self.theta.shape[2:])[draws], self.kept)
+        return self.model.log_cells(self.logits(draws), self.kept)
 
     @property
     def replicate_count(self) -> int:
         """One for each draw, or 4,000 at a maximum; fewer if very many conditions were pooled."""
-        draws = self.theta[:, :, 0, 0].size
-        size = draws if draws > 1 else 4000
+        size = self.draw_count if self.draw_count > 1 else 4000
         return min(size, _MOST_REPLICATED // len(self.data)) if self.pools else size
 
     def replicates(self, size: int, seed: int | None = None) -> Iterator[tuple[Floats, Ints]]:
         """Yield evenly spaced draws' log cells with their replicated counts, a part at a time."""
-        chosen = np.arange(size) * self.theta[:, :, 0, 0].size // size
+        return self._unit_replicates(self.units, size, seed)
+
+    def _unit_replicates(
+        self, units: Units, size: int, seed: int | None, new: Sequence[str] = ()
+    ) -> Iterator[tuple[Floats, Ints]]:
+        """`units` are the fit's own, or those of each person within its conditions."""
+        if new:
+            raise InputError("This fit has no grouping term, so it has no new levels to draw.")
         seed = self.seed if seed is None else resolve_seed(seed)
         random = random_stream(seed, "predictive", self.data.counts_key)
-        for part in np.array_split(chosen, min(-(-size * len(self.data) // _PART), size)):
-            cells = self.log_cells(part)
-            yield cells, self.model.family.draw(self.data.n, cells, self.design_effect, random)
+        for part in self._parts(np.arange(size) * self.draw_count // size, units):
+            cells = self._log_cells_in(units, part)
+            yield cells, self.model.family.draw(units.n, cells, self.design_effect, random)
+
+    def _log_cells_in(self, units: Units, draws: Ints) -> Floats:
+        cells = self.log_cells(draws)
+        return cells if cells.shape[1] in (1, len(units)) else cells[:, units.condition]
+
+    @staticmethod
+    def _parts(draws: Ints, units: Units) -> list[Ints]:
+        return np.array_split(draws, min(-(-len(draws) * len(units) // _PART), len(draws)))
+
+    def grouped(self, by: str | None) -> tuple[Units, Ints, list[str]]:
+        """Units that are fine enough for a column, their levels in it, and the levels' names.
+
+        With None the levels are the conditions.
+        """
+        units = self.units
+        if by is not None and self.data.names_people(by):
+            units = units if units.person else Units(self.data, by)
+            by = units.person
+        return units, *units.levels(() if by is None else (by,))
 
     def refitted(self, log_cells: Floats, replicated: Ints) -> Floats:
         """The log cells to compare replicates with: for draws, those that they came from."""
@@ -141,21 +185,41 @@ class Fit(ABC):
         rows = (row for _, part in self.replicates(size, seed) for row in part)
         return np.fromiter(rows, (dtype, self.data.counts.shape), size)
 
-    def predictive(self, draws: int | None = None, *, seed: int | None = None) -> "xr.DataArray":
+    def predictive(
+        self,
+        draws: int | None = None,
+        *,
+        by: str | None = None,
+        new: str | Sequence[str] = (),
+        seed: int | None = None,
+    ) -> "xr.DataArray":
         """Replicated counts by draw, condition and card.
 
         By default there is one replicate for each posterior draw (4,000 at the estimate for
         maximum likelihood), and every call returns the same ones. Their variance is that of
         independent trials times the design effect.
+
+        `by` adds them up by a column, or by "participant", in place of the conditions. `new` names
+        groupings, such as "participant", that get new levels in place of the observed ones.
         """
         import xarray as xr
 
-        size = self.replicate_count
+        size, (units, group, labels) = self.replicate_count, self.grouped(by)
         if draws is not None:
-            size = check_whole("draws", draws, 1, max(100_000_000 // len(self.data), size))
-        dims = ("draw", "condition", self.data.cell_kind)
-        coords = {name: self._coordinates()[name] for name in dims[1:]}
-        return xr.DataArray(self._replicated(size, seed, np.int64), coords, dims, name="counts")
+            size = check_whole("draws", draws, 1, max(100_000_000 // len(labels), size))
+        parts = (
+            counts for _, counts in self._unit_replicates(units, size, seed, column_names(new))
+        )
+        add, kind = adder(group), self.data.cell_kind
+        rows = (
+            row
+            for part in parts
+            for row in (part if by is None and len(units) == len(labels) else added_up(add, part))
+        )
+        counts = np.fromiter(rows, (np.int64, (len(labels), len(self.data.cells))), size)
+        place = "level" if by in ("draw", kind) else by or "condition"
+        coords = {place: labels, kind: [*self.data.cells]}
+        return xr.DataArray(counts, coords, ("draw", *coords), name="counts")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file that `load_fit` and ArviZ open. It appears whole or not at all."""
@@ -163,12 +227,12 @@ class Fit(ABC):
 
         save_fit(self, path)
 
+    @abstractmethod
     def to_keep(self) -> Arrays:
         """What a loaded fit will have as `kept`."""
-        return self.kept or self.model.excerpt(self.theta)
 
     def _coordinates(self) -> dict[str, Any]:
-        by_draw = dict(zip(BY_DRAW, map(np.arange, self.theta.shape), strict=False))
+        by_draw = dict(zip(BY_DRAW, map(np.arange, self.shape), strict=True))
         cells = {self.data.cell_kind: [*self.data.cells]}
         return {**by_draw, "condition": self.data.distinct_labels, **cells}
 
@@ -260,3 +324,24 @@ class Fit(ABC):
         heading = f"<p><b>{html.escape(self.heading())}</b></p>"
         # The classes stop a notebook from typesetting a label that holds dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}{lines}</div>'
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PooledFit(Fit):
+    """One set of parameters for all conditions. `theta` is by chain, draw, one unit and parameter."""
+
+    theta: Floats
+
+    @property
+    def pools(self) -> bool:
+        return len(self.data) > 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.theta.shape[:2]
+
+    def logits(self, draws: Ints) -> Floats:
+        return self.theta.reshape(-1, *self.theta.shape[2:])[draws]
+
+    def to_keep(self) -> Arrays:
+        return self.kept or self.model.excerpt(self.theta)

@@ -1,8 +1,4 @@
-"""Saved fits of formats 1 and 2, rewritten in memory as format 3.
-
-Their JSON is the fit and then its cached results. An object in it is {"type": …, "fields": …}, and
-an array is named by its place among the variables array0, array1 and so on.
-"""
+"""Saved fits of earlier formats, rewritten in memory one format at a time."""
 
 from typing import Any
 
@@ -16,8 +12,26 @@ _RESULTS = ["log_likelihood", "g_squared", "p_value", "bootstrap_p_value", "edge
 _RESULTS += ["correlation", "log_marginal_likelihood", "numerical_error"]
 
 
-def migrate(stored: list[Any], variables: Arrays) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The record and the arrays."""
+def from_format_3(record: dict[str, Any]) -> None:
+    """Its only formula was moderators + (1 | condition), and its only link the published one."""
+    record["data"] |= {"grouped_by": None, "people_column": ""}
+    if design := record.get("design"):
+        record["design"] = {
+            "terms": [[[term["name"]], design["moderated"]] for term in design["terms"]],
+            "varying": [[[], [], name] for name in "ac"],
+            "predictors": design["terms"],
+            "person": None,
+        }
+
+
+def from_formats_1_and_2(
+    stored: list[Any], variables: Arrays
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The record and the arrays of format 3.
+
+    Their JSON is the fit and then its cached results. An object in it is {"type": …, "fields": …},
+    and an array is named by its place among the variables array0, array1 and so on.
+    """
     fit, cached = _plain(stored, variables)
     data, results = fit["data"], {k: fit[k] for k in _RESULTS if fit.get(k) is not None}
     record = fit | {"estimator": _ESTIMATORS[stored[0]["type"]], "summary": fit["estimates"]}

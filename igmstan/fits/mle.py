@@ -7,11 +7,11 @@ import numpy as np
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.inference.two_parameter.maximum import many_maxima
-from .fit import Fit, stored_result
+from .fit import PooledFit, stored_result
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MLEFit(Fit):
+class MLEFit(PooledFit):
     """A maximum likelihood fit to the conditions' totals, divided by the design effect.
 
     Attributes:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import count_of
 from igmstan.errors import InputError
 from igmstan.inference.nuts import Diagnostics
-from igmstan.models.model import TwoParameterModel
+from igmstan.inference.regression.units import Units, added_up, adder
 from .fit import BY_DRAW, Fit, Variables
 
 BY_CONDITION = (*BY_DRAW, "condition")
@@ -56,7 +56,7 @@ class PosteriorFit(Fit):
 
     def draws(self) -> pd.DataFrame:
         """The draws of the parameters in `summary()`, a row for each chain and draw."""
-        shape = [range(size) for size in self.theta.shape[:2]]
+        shape = [range(size) for size in self.shape]
         index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
         return pd.DataFrame({name: v.ravel() for name, v in self._named_draws().items()}, index)
 
@@ -74,21 +74,60 @@ class PosteriorFit(Fit):
         family, observed = self.model.family, self.data.effective(self.design_effect)
         pointwise = family.log_kernel(*observed, self.log_cells(np.arange(self.replicate_count)))
         pointwise += family.log_coefficients(*observed)
-        return pointwise.reshape(*self.theta.shape[:2], -1)
+        return pointwise.reshape(*self.shape, -1)
 
     @property
     def _is_replicated_in_full(self) -> bool:
-        return self.replicate_count == self.theta[:, :, 0, 0].size
+        return self.replicate_count == self.draw_count
 
-    def loo(self) -> Any:
-        """ArviZ's estimate of how well each condition is predicted from the others."""
+    @property
+    def _has_pointwise(self) -> bool:
+        """Whether `pointwise_log_likelihood` is quick enough to go into every file."""
+        return True
+
+    @property
+    def usual_unit(self) -> str | None:
+        """What `loo` leaves out by default; None for a condition."""
+        return None
+
+    def _kernels_by(self, units: Units, group: Ints) -> Floats:
+        """By chain, draw and group, without coefficients, and with the group's own effects integrated out."""
+        family, add, effect = self.model.family, adder(group), self.design_effect
+        if units.person:
+            observed, parts = (
+                (units.counts / effect, units.n / effect),
+                self._parts(np.arange(self.draw_count), units),
+            )
+            each = (family.log_kernel(*observed, self._log_cells_in(units, part)) for part in parts)
+            return np.vstack([added_up(add, part) for part in each]).reshape(*self.shape, -1)
+        each = self.pointwise_log_likelihood - family.log_coefficients(*self.data.effective(effect))
+        return added_up(add, each.reshape(self.draw_count, -1)).reshape(*self.shape, -1)
+
+    def loo(self, by: str | None = None) -> Any:
+        """ArviZ's estimate of how well each level of a column is predicted from the others.
+
+        By default those are the participants if they have an effect, and otherwise the conditions.
+        """
+        import xarray as xr
         from arviz_stats import loo
 
-        if len(self.data) < 2:
-            raise InputError("Leaving one condition out needs at least 2 conditions.")
-        tree = self.data_tree(by_condition=False)
-        pointwise = {"counts": (BY_CONDITION, self.pointwise_log_likelihood.astype(float))}
-        tree["log_likelihood"] = tree["constant_data"].to_dataset().assign(pointwise)[["counts"]]
+        units, group, labels = self.grouped(by := by or self.usual_unit)
+        if len(labels) < 2:
+            raise InputError(
+                f"Leaving one {by or 'condition'} out needs at least 2 {by or 'condition'}s."
+            )
+        if by is None:
+            pointwise = self.pointwise_log_likelihood.astype(float)
+        else:
+            # The coefficients are those of each level's totals, however the fit divided them.
+            totals = (
+                adder(group) @ values / self.design_effect for values in (units.counts, units.n)
+            )
+            pointwise = self._kernels_by(units, group) + self.model.family.log_coefficients(*totals)
+        tree, place = self.data_tree(by_condition=False), "condition" if by is None else "level"
+        tree["log_likelihood"] = xr.Dataset(
+            {"counts": ((*BY_DRAW, place), pointwise)}, {place: labels}
+        )
         return loo(tree, pointwise=True)
 
     def to_arviz(self) -> Any:
@@ -105,11 +144,10 @@ class PosteriorFit(Fit):
         statistics: Variables = {k: (BY_DRAW, v) for k, v in self.sampler_statistics.items()}
         groups = {"posterior": self._posterior(by_condition), "sample_stats": statistics}
         if by_condition:
-            # A likelihood that is conditional on each condition's own parameters would mislead LOO.
-            if self.theta.shape[2] == 1 or isinstance(self.model, TwoParameterModel):
+            if self._has_pointwise:
                 groups["log_likelihood"] = {"counts": (BY_CONDITION, self.pointwise_log_likelihood)}
             counts = self._replicated(self.replicate_count, None, np.int32)
-            counts = counts.reshape(*self.theta.shape[:2], *counts.shape[1:])
+            counts = counts.reshape(*self.shape, *counts.shape[1:])
             dims = (*BY_CONDITION, self.data.cell_kind)
             groups["posterior_predictive"] = {"counts": (dims, counts)}
         return groups
@@ -140,7 +178,7 @@ class PosteriorFit(Fit):
         )
 
     def _sampling_facts(self) -> str:
-        (chains, draws), divergences = self.theta.shape[:2], self.diagnostics.divergences
+        (chains, draws), divergences = self.shape, self.diagnostics.divergences
         return f"NUTS: {chains} x {draws:,} draws, {divergences} divergences, seed {self.seed}"
 
     def _interval_facts(self) -> str:

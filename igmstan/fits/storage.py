@@ -1,4 +1,4 @@
-"""A fit on disk, in format 3: netCDF with ArviZ's groups. Nothing in it is code.
+"""A fit on disk, in format 4: netCDF with ArviZ's groups. Nothing in it is code.
 
 The root's attribute "igmstan_fit" is a JSON record of all but the arrays. Those are the counts, n
 and sampler statistics in ArviZ's groups, and the variables of _DIMENSIONS in the group "igmstan".
@@ -20,23 +20,28 @@ from igmstan._support.text import clean_text
 from igmstan.backend.sampling import Sampling
 from igmstan.errors import InputError
 from igmstan.inference.nuts import Attempt, Diagnostics
-from igmstan.inference.population import Design, Factor, Numeric, Population, PopulationPrior
+from igmstan.inference.regression.design import Design, Factor, Numeric
+from igmstan.inference.regression.formula import Formula, Varies
+from igmstan.inference.regression.population import Population, PopulationPrior
+from igmstan.inference.regression.units import Rows, Units
 from igmstan.models import MODELS
-from igmstan.models.model import Arrays
+from igmstan.models.model import Arrays, Model
 from igmstan.models.priors import BetaPrior, NamedPrior
 from igmstan.selections.cards import Participants
 from igmstan.selections.data import CellCounts, Selections
 from .bayes import BayesFit
 from .fit import Fit
-from .hierarchical import HierarchicalFit
-from .migration import migrate
+from .migration import from_format_3, from_formats_1_and_2
 from .mle import MLEFit
+from .regression import HierarchicalFit, RegressionFit
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _DIMENSIONS = {
     "logits": ("chain", "draw", "unit", "parameter"),
     "coefficients": ("chain", "draw", "parameter", "column"),
-    "spreads": ("chain", "draw", "parameter"),
+    "spreads": ("chain", "draw", "spread"),
+    "link_shift": ("chain", "draw", "intercept_log_slope"),
+    "effects": ("chain", "draw", "effect"),
     "patterns": ("condition", "pattern"),
     "answers": ("condition_person_pattern_times", "answer"),
 }
@@ -48,7 +53,7 @@ _KEPT = {
     "outlines": ("point", "region_curve_x_y"),
     "prior_density": ("reported", "bin"),
 }
-_FITS = {kind.estimator: kind for kind in (MLEFit, BayesFit, HierarchicalFit)}
+_FITS = {kind.estimator: kind for kind in (MLEFit, BayesFit, HierarchicalFit, RegressionFit)}
 # Draws × conditions beyond which each condition's draws would dwarf the file, or fill the memory.
 _MOST_POOLED, _MOST_APART = 400_000, 20_000_000
 
@@ -58,10 +63,12 @@ def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
     record, arrays = _record_of(fit)
-    size = fit.theta[:, :, 0, 0].size * len(fit.data)
+    size = fit.draw_count * len(fit.data)
     tree = fit.data_tree(by_condition=size <= (_MOST_POOLED if fit.pools else _MOST_APART))
     dims = _DIMENSIONS | _KEPT
-    tree["igmstan"] = xr.Dataset({k: (dims[k], v) for k, v in arrays.items() if k in dims})
+    tree["igmstan"] = xr.Dataset(
+        {k: (dims[k], v) for k, v in arrays.items() if k in dims and v.size}
+    )
     text = json.dumps(record, default=lambda number: number.item())
     tree.attrs |= {"igmstan_format": FORMAT_VERSION, "igmstan_fit": text}
     packed = {"counts": {"zlib": True, "complevel": 1}}
@@ -101,8 +108,10 @@ def load_fit(path: str | os.PathLike[str]) -> Fit:
                 raise ValueError("its checksum is missing")
             record, arrays = json.loads(tree.attrs["igmstan_fit"]), _variables(tree, "igmstan")
             if version < 3:
-                record, arrays = migrate(record, arrays)
+                record, arrays = from_formats_1_and_2(record, arrays)
             arrays |= _variables(tree, "observed_data") | _variables(tree, "constant_data")
+            if version < 4:
+                from_format_3(record)
             if pointwise := _variables(tree, "log_likelihood"):
                 arrays["log_likelihood"] = pointwise["counts"]
             return _fit_of(record, arrays, _variables(tree, "sample_stats"))
@@ -119,24 +128,28 @@ def _variables(tree: Any, group: str) -> dict[str, np.ndarray]:
 
 
 def _record_of(fit: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    data, arrays = fit.data, {"logits": fit.theta, **fit.to_keep()}
+    data, arrays = fit.data, dict(fit.to_keep())
     plain = ("estimator", "settings", "seed", "results", "warnings", "notes", "versions")
     record = {name: getattr(fit, name) for name in plain}
     record["model"] = {"name": fit.model.name, **fit.model.settings}
     record["summary"] = _from_table(fit.estimates)
     record["data"] = {"cell_kind": data.cell_kind, "labels": data.labels, "layout": data.layout}
     record["data"] |= {"notes": data.notes, "columns": _from_table(data.columns)}
+    record["data"]["grouped_by"] = data.grouped_by
     if data.patterns is not None:
         arrays["patterns"] = data.patterns
     if who := data.participants:
-        record["data"]["people"] = who.names
+        record["data"] |= {"people": who.names, "people_column": who.column}
         arrays["answers"] = np.stack([who.condition, who.person, who.pattern, who.times])
     if checks := getattr(fit, "diagnostics", None):
         record["diagnostics"] = asdict(checks)
     if population := getattr(fit, "population", None):
-        record["design"] = asdict(population.design)
+        record["design"] = _from_design(population.design)
         arrays |= {"coefficients": population.coefficients, "spreads": population.sigma}
-    elif prior := getattr(fit, "prior", None):
+        arrays |= {"link_shift": population.link, "effects": population.effects}
+    else:
+        arrays["logits"] = fit.theta
+    if prior := getattr(fit, "prior", None):
         record["prior"] = [prior.a, prior.c] if isinstance(prior, BetaPrior) else prior
     return record, arrays
 
@@ -152,7 +165,10 @@ def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) 
         arrays.get("patterns"),
         about["layout"],
         tuple(about["notes"]),
-        None if answers is None else Participants(*answers, tuple(about["people"])),  # type: ignore[call-arg]
+        None
+        if answers is None
+        else Participants(*answers, tuple(about["people"]), about["people_column"]),  # type: ignore[call-arg]
+        None if about["grouped_by"] is None else tuple(about["grouped_by"]),
     )
     parts = {name: record[name] for name in ("settings", "seed", "results", "versions")}
     parts |= {name: tuple(record[name]) for name in ("warnings", "notes")}
@@ -161,21 +177,53 @@ def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) 
         runs = (Attempt(**v | {"sampling": Sampling(**v["sampling"])}) for v in checks["attempts"])
         parts["diagnostics"] = Diagnostics(**checks | {"attempts": tuple(runs)})
         parts["sampler_statistics"] = sampler_statistics
-    if design := record.get("design"):
-        terms = tuple(
-            Factor(**term | {"levels": tuple(term["levels"])})
-            if "levels" in term
-            else Numeric(**term)
-            for term in design["terms"]
-        )
-        design = Design(terms, tuple(design["moderated"]))
-        hyper = PopulationPrior(model, design, record["settings"]["sigma_scale"])
-        parts["population"] = Population(hyper, arrays["coefficients"], arrays["spreads"])
+    if "design" in record:
+        parts["population"] = _population(record, arrays, model, data)
+    else:
+        parts["theta"] = arrays["logits"]
     if prior := record.get("prior"):
         parts["prior"] = NamedPrior(prior) if isinstance(prior, str) else BetaPrior(*prior)
     estimates = _to_table(record["summary"])
     kind = _FITS[record["estimator"]]
-    return kind(model=model, data=data, estimates=estimates, theta=arrays["logits"], **parts)
+    return kind(model=model, data=data, estimates=estimates, **parts)
+
+
+def _from_design(design: Design) -> dict[str, object]:
+    """As names and numbers. A formula's text is never parsed again."""
+    predictors = [asdict(predictor) for predictor in design.predictors.values()]
+    terms = {"terms": [*design.terms.items()], "varying": design.varying}
+    return terms | {"predictors": predictors, "person": design.person}
+
+
+def _to_design(stored: dict[str, Any]) -> Design:
+    predictors: dict[str, Factor | Numeric] = {
+        v["name"]: Factor(**v | {"levels": tuple(v["levels"])}) if "levels" in v else Numeric(**v)
+        for v in stored["predictors"]
+    }
+    formula = Formula(
+        {tuple(term): tuple(parameters) for term, parameters in stored["terms"]},
+        tuple(Varies(tuple(group), tuple(slope), name) for group, slope, name in stored["varying"]),
+        tuple(name for name, own in predictors.items() if isinstance(own, Factor)),
+    )
+    return Design(formula, predictors, stored["person"])
+
+
+def _population(
+    record: dict[str, Any], arrays: Arrays, model: Model, data: Selections
+) -> Population:
+    design, coefficients = _to_design(record["design"]), arrays["coefficients"]
+    prior = PopulationPrior(
+        model, design, record["settings"]["sigma_scale"], "link_shift" in arrays
+    )
+    rest = (
+        arrays.get(name, coefficients[..., 0, :0]) for name in ("spreads", "link_shift", "effects")
+    )
+    population = Population(prior, coefficients, *rest)
+    if "logits" not in arrays:
+        return population
+    # Formats 1 to 3 hold each condition's logits in place of its effects.
+    matrix = Rows.of(Units(data), design, model.parameters).matrix
+    return population.with_conditions(arrays["logits"].astype(float), matrix)
 
 
 def _from_table(table: pd.DataFrame) -> dict[str, object]:

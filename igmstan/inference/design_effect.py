@@ -56,8 +56,8 @@ def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
     patterns, participants = data.patterns, data.participants
     if patterns is None or not is_estimated(data, given):
         return np.full(len(data), float(given or 1))
-    basis = _basis_at_estimate(patterns, model)
-    by_trial = _largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
+    basis = basis_at_estimate(patterns, model)
+    by_trial = largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
     if participants is None or not participants.repeated:
         return by_trial
     people = participants.totals()
@@ -66,7 +66,7 @@ def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
     cells = _Cells(patterns, people)
     most_trials = np.ones(len(patterns))
     np.maximum.at(most_trials, people.condition, people.trials)
-    by_person = _largest_ratio(cells.projected(basis), cells.df)
+    by_person = largest_ratio(cells.projected(basis), cells.df)
     return np.clip(by_person, by_trial, most_trials * by_trial)
 
 
@@ -74,12 +74,12 @@ def _shared_effect(patterns: Ints, participants: Participants | None, model: Mod
     """One design effect that serves both for the conditions' mean and for their differences."""
 
     def largest(cells: _Cells, *, by_person: bool) -> float:
-        basis = _basis_at_estimate(cells.patterns, model)
+        basis = basis_at_estimate(cells.patterns, model)
         each, ratios = cells.projected(basis), []
         for weight in cells.weightings:
             mean = np.average(each, 0, weight) + cells.across(basis, weight)
             df = cells.shared_df(weight) if by_person else None
-            ratios.append(_largest_ratio(mean[None], df)[0])
+            ratios.append(largest_ratio(mean[None], df)[0])
         return float(max(ratios))
 
     by_trial = largest(_shared_cells(patterns, None), by_person=False)
@@ -235,7 +235,7 @@ class _Cells:
         return float(np.clip(people + self.singles[counted].sum() - 1, 1, max(df, 1)))
 
 
-def _largest_ratio(projected: Floats, df: Floats | float | None = None) -> Floats:
+def largest_ratio(projected: Floats, df: Floats | float | None = None) -> Floats:
     """The design effect from R in the basis. `df` is given if people's variances were estimated."""
     first, second, third, fourth = np.einsum("cii->ic", projected)
     mean = (first + second) / 2
@@ -252,7 +252,7 @@ def _largest_ratio(projected: Floats, df: Floats | float | None = None) -> Float
     return np.asarray(np.maximum(caution * np.maximum(mean + np.sqrt(squared_gap), misfit), 1))
 
 
-def _basis_at_estimate(patterns: np.ndarray, model: Model) -> Floats:
+def basis_at_estimate(patterns: np.ndarray, model: Model) -> Floats:
     """For each row, A and then two unit columns at right angles to it.
 
     The best point of a coarse grid serves as the estimate. A turns slowly, and is undefined on

@@ -13,7 +13,7 @@ from igmstan.errors import InputError
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, check_whole
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LINK, Link, check_whole
 from igmstan.selections.data import MAX_N, Selections, make_selections
 from .two_parameter.exact import draw_from_prior
 
@@ -21,19 +21,22 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def selection_probabilities(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILON) -> Floats:
+def selection_probabilities(
+    a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILON, link: Link = DEFAULT_LINK
+) -> Floats:
     """The probability of selecting each card.
 
     Args:
         a, b: Pr(p) and Pr(q), which broadcast.
         epsilon: the rule's exception rate, Pr(not-q | p).
+        link: the intercept and slope from a card's share of the gain to its log odds.
 
     Returns: an array whose last axis is p, not-p, q, not-q.
 
     >>> igm.selection_probabilities(0.258, 0.31).round(2)
     array([0.88, 0.16, 0.6 , 0.23])
     """
-    model = information_gain_model(epsilon)
+    model = information_gain_model(epsilon, link)
     return expit(model.log_cells(model.logits_of(a, b)))
 
 
@@ -58,20 +61,21 @@ def simulate(
     n: ArrayLike,
     *,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     seed: int | None = None,
 ) -> Selections:
     """Simulate card counts.
 
     Args:
         a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast.
-        epsilon, seed: as in `fit_bayes`.
+        epsilon, link, seed: as in `fit_bayes`.
 
     Returns: A condition for each element, whose `columns` hold `true_a`, `true_b` and the `seed`.
 
     >>> igm.simulate([0.2, 0.3], [0.3, 0.5], n=40, seed=1).describe()
     '2 conditions, 80 participants'
     """
-    model, seed = information_gain_model(epsilon), resolve_seed(seed)
+    model, seed = information_gain_model(epsilon, link), resolve_seed(seed)
     try:
         p, q, people = (np.ravel(values) for values in np.broadcast_arrays(a, b, n))
     except ValueError as error:
@@ -95,6 +99,7 @@ def prior_predictive(
     *,
     prior: str | BetaPrior = "uniform",
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     draws: int = 4000,
     seed: int | None = None,
 ) -> "xr.Dataset":
@@ -103,7 +108,7 @@ def prior_predictive(
     Args:
         n: the study's number of participants.
         draws: how many studies to draw.
-        prior, epsilon, seed: as in `fit_bayes`.
+        prior, epsilon, link, seed: as in `fit_bayes`.
 
     Returns: a, b and c by draw, each with the `counts` of its study.
 
@@ -111,19 +116,29 @@ def prior_predictive(
     (4000, 4)
     """
     n, draws = check_whole("n", n, 1, MAX_N), check_whole("draws", draws, 1, 10_000_000)
-    model, chosen, seed = information_gain_model(epsilon), resolve_prior(prior), resolve_seed(seed)
+    model, chosen, seed = (
+        information_gain_model(epsilon, link),
+        resolve_prior(prior),
+        resolve_seed(seed),
+    )
     random = random_stream(seed, "prior")
-    studies = studies_at(model, draw_from_prior(model, chosen, draws, random), n, 1, random)
+    theta = draw_from_prior(model, chosen, draws, random)
+    studies = studies_at(model, theta, n, 1, random, model.log_cells(theta))
     return studies.assign_attrs(prior=str(chosen), seed=seed)
 
 
 def studies_at(
-    model: Model, theta: Floats, n: int, design_effect: float, random: np.random.Generator
+    model: Model,
+    theta: Floats,
+    n: int,
+    design_effect: float,
+    random: np.random.Generator,
+    log_cells: Floats,
 ) -> "xr.Dataset":
     """The parameters by draw, each with the `counts` of a simulated study."""
     import xarray as xr
 
-    counts = model.family.draw(n, model.log_cells(theta), design_effect, random)
+    counts = model.family.draw(n, log_cells, design_effect, random)
     parameters = {name: ("draw", values) for name, values in model.report(theta).items()}
     return xr.Dataset(
         {**parameters, "counts": (("draw", "card"), counts)},

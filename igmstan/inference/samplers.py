@@ -1,20 +1,26 @@
 """NUTS for each structure: a model's program, its data, and its draws in our terms."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
+from igmstan._support.cpus import single_threaded_blas
 from igmstan.backend.programs import Executable, build
 from igmstan.backend.sampling import Sampling
-from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.models.priors import UNIFORM, BetaPrior, Prior, shapes_of
 from igmstan.selections.data import Effective, Selections
 from .nuts import DEFAULT_TARGET, Chains, Request, run_chains
-from .population import Population, PopulationPrior
+from .regression.approximation import Approximation, Arrow
+from .regression.coordinates import coordinate_data, model_data, stan_blocks, stan_effects
+from .regression.modes import modes_of
+from .regression.population import Population, PopulationPrior
+from .regression.units import Rows
 
-_POOLED_WARMUP, _GENERIC_WARMUP = 300, 1000
+_POOLED_WARMUP, _WARMUP_FOR_LINK, _GENERIC_WARMUP = 300, 300, 1000
 # The centred program's coordinates are already standardised, so warm-up has only a step to find.
 _CENTRED_WARMUP = 100
 # With this many conditions, even the lower target takes steps no longer than a small fit's.
@@ -33,66 +39,116 @@ def sample_pooled(
 ) -> Chains:
     """The draws are `theta`, and those of the reported parameters are monitored."""
     beta = prior if isinstance(prior, BetaPrior) else UNIFORM
-    data = _generic_data(model, totals, beta) | {"jeffreys": int(beta is not prior)}
+    data = {**model.stan_data, "J": len(totals.n), **totals._asdict()}
+    data |= {"shapes": np.array(shapes_of(beta, model)), "jeffreys": int(beta is not prior)}
     sampling, executable = request.first(_POOLED_WARMUP, "dense"), built(model, "pooled")
     return run_chains(
         executable, data, request, sampling, random, ["theta"], lambda d: model.report(d["theta"])
     )
 
 
+class Sampled(NamedTuple):
+    """A population's draws, and the approximations of any other modes that the chains missed."""
+
+    chains: Chains
+    population: Population
+    rivals: Sequence[Approximation] = ()
+
+
 def sample_population(
     prior: PopulationPrior,
-    data: Selections,
+    rows: Rows,
     design_effect: float,
     request: Request,
     random: np.random.Generator,
-) -> tuple[Chains, Population, Floats]:
-    """The chains, the population, and the logits by chain, draw, condition and parameter."""
-    model, design, used = prior.model, prior.design, prior.used
-    variables = ["coefficients", "sigma", "theta"]
-    if centred := isinstance(model, InformationGain):
-        values = centred_data(prior, data, design_effect) | {"detail": 0}
-        sampling = _first_centred_run(request, data.n / design_effect)
-        variables = [f"{k}_{name}" for k in ("coefficients", "sigma", "logit") for name in "ac"]
-    else:
-        values = _generic_data(model, data.effective(design_effect), UNIFORM)
-        values |= {"K": len(design.prior_sd), "X": design.matrix(data), "beta_sd": design.prior_sd}
-        values |= {"used": used * 1, "sigma_scale": prior.sigma_scale}
-        sampling = request.first(_GENERIC_WARMUP, "diag")
+) -> Sampled:
+    """By the one program that serves every formula and model."""
+    executable = built(prior.model, "regression")
+    values, modes, effects = regression_data(prior, rows, design_effect)
+    sampling = request.first(_GENERIC_WARMUP, "diag")
+    if modes:
+        sampling = _first_centred_run(request, trials_a_level(rows) / design_effect)
+        sampling = request.first(_WARMUP_FOR_LINK, "diag") if prior.free_link else sampling
 
     def population_of(draws: dict[str, Floats]) -> Population:
-        if not centred:
-            return Population(prior, draws["coefficients"] * used, draws["sigma"])
-        sigma = np.dstack([draws["sigma_a"], draws["sigma_c"]])
-        coefficients = np.zeros((*sigma.shape, used.shape[1]))
-        coefficients[..., used] = np.dstack([draws["coefficients_a"], draws["coefficients_c"]])
-        return Population(prior, coefficients, sigma)
+        shape, model = draws["coefficients"].shape[:2], prior.model
+        sigma, link = (draws.get(name, np.empty((*shape, 0))) for name in ("sigma", "link"))
+        if prior.free_link:
+            link = np.dstack([link[..., 0] - model.link[0], np.log(link[..., 1] / model.link[1])])
+        return prior.unpacked(np.dstack([draws["coefficients"], link, np.log(sigma)]))
 
-    executable = built(model, "hierarchical")
+    variables = ["coefficients", "sigma", "link", "effects"]
     run = run_chains(
         executable, values, request, sampling, random, variables, lambda d: population_of(d).named()
     )
-    logits = [run.draws.pop(name) for name in (variables[-2:] if centred else ["theta"])]
-    # CmdStan writes 8 digits, so single precision loses next to nothing and halves the memory.
-    theta: Any = np.stack(logits, axis=-1, dtype=np.float32)
-    return run, population_of(run.draws), theta if centred else theta[..., 0]
+    population = population_of(run.draws)
+    if len(effects):
+        # CmdStan writes 8 digits, so single precision loses next to nothing and halves the memory.
+        drawn: Any = run.draws.pop("effects").astype(np.float32)[..., effects.argsort()]
+        population = replace(population, effects=drawn)
+    return Sampled(run, population, modes[1:])
 
 
-def _generic_data(model: Model, observed: Effective, prior: BetaPrior) -> dict[str, object]:
-    shapes = np.array(shapes_of(prior, model))
-    return {**model.stan_data, "J": len(observed.n), **observed._asdict(), "shapes": shapes}
+def trials_a_level(rows: Rows) -> Floats:
+    """In the grouping that has the most levels."""
+    return np.bincount(max(rows.level, key=np.max), rows.n) if rows.blocks else rows.n * 1.0
 
 
-def centred_data(prior: PopulationPrior, data: Selections, effect: float) -> dict[str, object]:
-    """For stan/hierarchical.stan, the information gain model's own program."""
+def regression_data(
+    prior: PopulationPrior, rows: Rows, design_effect: float
+) -> tuple[dict[str, Any], list[Approximation], Ints]:
+    """For stan/generic/regression.stan; the modes that were found; and its order of the effects."""
+    rows, modes = rows.merged(design_effect)[0], []
+    order = stan_blocks(rows, arrow := Arrow.finest(rows, prior))
+    values = model_data(prior, rows, order)
+    if arrow.fits_in_memory:
+        with single_threaded_blas():
+            modes = modes_of(arrow)
+            values |= coordinate_data(modes[0], order)
+    return values, modes, stan_effects(rows, order)
+
+
+def sample_conditions(
+    prior: PopulationPrior,
+    data: Selections,
+    matrix: Floats,
+    design_effect: float,
+    request: Request,
+    random: np.random.Generator,
+) -> Sampled:
+    """By the information gain model's own program, for a formula with (1 | condition) alone."""
+    values = centred_data(prior, data, matrix, design_effect) | {"detail": 0}
+    sampling = _first_centred_run(request, data.n / design_effect)
+    variables = [f"{k}_{name}" for k in ("coefficients", "sigma", "logit") for name in "ac"]
+
+    def population_of(draws: dict[str, Floats]) -> Population:
+        sigma = np.dstack([draws["sigma_a"], draws["sigma_c"]])
+        coefficients = np.zeros((*sigma.shape, prior.used.shape[1]))
+        coefficients[..., prior.used] = np.dstack(
+            [draws["coefficients_a"], draws["coefficients_c"]]
+        )
+        return Population(prior, coefficients, sigma, sigma[..., :0], sigma[..., :0])
+
+    executable = built(prior.model, "hierarchical")
+    run = run_chains(
+        executable, values, request, sampling, random, variables, lambda d: population_of(d).named()
+    )
+    theta: Any = np.stack([run.draws.pop(name) for name in variables[-2:]], -1, dtype=np.float32)
+    return Sampled(run, population_of(run.draws).with_conditions(theta, matrix))
+
+
+def centred_data(
+    prior: PopulationPrior, data: Selections, matrix: Floats, effect: float
+) -> dict[str, object]:
+    """For stan/hierarchical.stan."""
     epsilon, *link = prior.model.constants
     values: dict[str, Any] = {"J": len(data), "n": data.n.tolist(), "counts": data.counts.tolist()}
     values |= {"design_effect": effect, "epsilon": epsilon, "link": link}
     for name, columns in zip("ac", prior.used[:, 1:], strict=True):
         values[f"K_{name}"] = int(columns.sum())
         if columns.any():
-            values[f"X_{name}"] = prior.design.matrix(data).tolist()
-            values[f"beta_sd_{name}"] = prior.design.prior_sd.tolist()
+            values[f"X_{name}"] = matrix[:, 1:][:, columns].tolist()
+            values[f"beta_sd_{name}"] = prior.design.prior_sd[columns].tolist()
     return values | {"sigma_scale": prior.sigma_scale}
 
 

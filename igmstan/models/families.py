@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import expit, gammaln, softmax, xlogy
+from scipy.special import expit, gammaln, logit, softmax, xlogy
 
 from igmstan._support.arrays import ArrayLike, Counts, Floats, Ints
 
@@ -21,6 +21,9 @@ class Family(ABC):
     multinomial: bool
     rates: Callable[[Floats], Floats]
     """From log cells to probabilities."""
+
+    log_cells_of: Callable[[Floats], Floats]
+    """The reverse."""
 
     @abstractmethod
     def _per_trial(self, log_cells: Floats) -> Floats: ...
@@ -60,7 +63,7 @@ class Family(ABC):
 class _CardCounts(Family):
     """Four binomials."""
 
-    multinomial, rates = False, expit
+    multinomial, rates, log_cells_of = False, expit, logit
 
     def _per_trial(self, log_cells: Floats) -> Floats:
         """The log probability of selecting no card."""
@@ -81,7 +84,7 @@ class _CardCounts(Family):
 class _Multinomial(Family):
     """Each trial falls in one cell."""
 
-    multinomial, rates = True, np.exp
+    multinomial, rates, log_cells_of = True, np.exp, np.log
 
     def _per_trial(self, log_cells: Floats) -> Floats:
         return np.zeros(log_cells.shape[:-1])

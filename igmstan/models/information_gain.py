@@ -11,13 +11,12 @@ from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.files import STAN_FOLDER
 from igmstan.backend.programs import Program, load_program
 from igmstan.errors import InputError
-from igmstan.options import DEFAULT_EPSILON, check_epsilon
+from igmstan.options import DEFAULT_EPSILON, DEFAULT_LINK, Link, check_epsilon, check_link
 from igmstan.selections.cards import CARDS
 from .families import CARD_COUNTS
 from .model import FAR_LOGIT, Arrays, Domain, Model, TwoParameterModel
 from .spline import Table, cached_table
 
-LINK = (-2.37, 9.06)
 _ROUNDING = 1e-12
 
 
@@ -35,20 +34,22 @@ class InformationGain(TwoParameterModel):
     stan_file = STAN_FOLDER / "models" / "information_gain.stanfunctions"
     uses_map = True
 
-    def __init__(self, epsilon: float) -> None:
-        self.epsilon, self.domain, self.constants = epsilon, Domain(epsilon), (epsilon, *LINK)
+    def __init__(self, epsilon: float, link: tuple[float, float] = DEFAULT_LINK) -> None:
+        self.epsilon, self.link = epsilon, link
+        self.domain, self.constants = Domain(epsilon), (epsilon, *link)
 
-    def __reduce__(self) -> tuple[Callable[[float], Model], tuple[float]]:
+    def __reduce__(self) -> tuple[Callable[..., Model], tuple[float, Link]]:
         """A pickled fit leaves the table behind."""
-        return information_gain_model, (self.epsilon,)
+        return information_gain_model, (self.epsilon, self.link)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"epsilon": self.epsilon}
+        return {"epsilon": self.epsilon, "link": [*self.link]}
 
     @property
     def fixed(self) -> str:
-        return f"epsilon = {self.epsilon:g}"
+        link = ", link = ({:g}, {:g})".format(*self.link) * (self.link != DEFAULT_LINK)
+        return f"epsilon = {self.epsilon:g}{link}"
 
     def derive(self, rates: Floats) -> dict[str, Floats]:
         a, c = np.moveaxis(rates, -1, 0)
@@ -114,11 +115,15 @@ class InformationGain(TwoParameterModel):
 _shared = lru_cache(maxsize=8)(InformationGain)
 
 
-def information_gain_model(epsilon: float = DEFAULT_EPSILON) -> InformationGain:
-    """The model at a user's epsilon."""
-    return _shared(check_epsilon(epsilon))
+def information_gain_model(
+    epsilon: float = DEFAULT_EPSILON, link: Link = DEFAULT_LINK
+) -> InformationGain:
+    """The model at a user's epsilon and link."""
+    return _shared(check_epsilon(epsilon), check_link(link))
 
 
 def default_programs() -> list[Program]:
     """All that `igmstan setup` builds, the slowest first."""
-    return [*map(information_gain_model().program, ("hierarchical", "pooled", "evaluate"))]
+    return [
+        *map(information_gain_model().program, ("regression", "hierarchical", "pooled", "evaluate"))
+    ]

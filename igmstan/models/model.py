@@ -34,6 +34,7 @@ class Model:
         meanings: axis labels for its parameters.
         stan_file: defines `model_log_cells`, for the programs in stan/generic.
         constants: that function's second argument.
+        link: the intercept and slope, if its log cells are a line in something else.
         uses_map: whether a pooled estimate is the marginal mode, and not the median.
     """
 
@@ -46,6 +47,7 @@ class Model:
     meanings: ClassVar[dict[str, str]] = {}
     stan_file: Path
     constants: tuple[float, ...] = ()
+    link: tuple[float, ...] = ()
     uses_map = False
 
     @property
@@ -87,7 +89,7 @@ class Model:
         return len(self.cells) - self.family.multinomial
 
     def program(self, name: str) -> Program:
-        """The generic program "evaluate", "pooled" or "hierarchical" with this model in it."""
+        """The generic program "evaluate", "pooled" or "regression" with this model in it."""
         path = STAN_FOLDER / "generic" / f"{name}.stan"
         return load_program(path, self.stan_file, optimised=name != "evaluate")
 
@@ -108,6 +110,13 @@ class Model:
     def log_cells(self, theta: Floats, kept: Arrays | None = None) -> Floats:
         """From logits on the last axis to cells there. `kept` may hold the model's `excerpt`."""
         return self.evaluate(theta)
+
+    def relinked(self, log_cells: Floats, shift: Floats) -> Floats:
+        """With the link's intercept and log slope moved by `shift`, unless that is empty."""
+        if not shift.shape[-1]:
+            return log_cells
+        intercept, steeper = self.link[0], np.exp(shift[..., 1:])
+        return np.asarray(intercept + shift[..., :1] + steeper * (log_cells - intercept))
 
     def excerpt(self, theta: Floats) -> Arrays:
         """What a saved fit keeps, so that it needs no CmdStan for its draws' cells."""

@@ -37,7 +37,7 @@ def traces(fit: Fit, parameter: str | None = None, *, ax: Axes | None = None) ->
     fit = with_draws(fit)
     name = _parameter(fit, parameter)
     ax = axes_or_new(ax, (6, 2.4))
-    for chain, draws in enumerate(fit.draws()[name].to_numpy().reshape(fit.theta.shape[:2])):
+    for chain, draws in enumerate(fit.draws()[name].to_numpy().reshape(fit.shape)):
         ax.plot(draws, color=COLOURS[chain % len(COLOURS)], lw=0.4, alpha=0.7)
     ax.set(xlabel="Draw", ylabel=axis_label(fit.model, name))
     ax.margins(x=0)

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
-from igmstan.fits.hierarchical import HierarchicalFit
+from igmstan.fits.regression import RegressionFit
 from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
 from .style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
@@ -50,7 +50,7 @@ def forest(
     >>> len(igm.plots.forest(fit, "b", by="content").get_yticks())
     24
     """
-    if not isinstance(fit, HierarchicalFit):
+    if not isinstance(fit, RegressionFit):
         raise InputError("A forest plot needs a fit from fit_hierarchical.")
     parameter = check_choice("parameter", parameter or fit.model.main[0], fit.model.reported)
     by = by or next(iter(fit.population.design.factor_names), None)

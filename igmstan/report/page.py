@@ -16,9 +16,8 @@ from igmstan._support.files import write_file
 from igmstan._support.text import format_table
 from igmstan.checks.predictive import check_fit
 from igmstan.fits.fit import Fit
-from igmstan.fits.hierarchical import HierarchicalFit
 from igmstan.fits.posterior import PosteriorFit
-from igmstan.inference.population import Design
+from igmstan.fits.regression import RegressionFit
 from igmstan.options import check_ending
 from igmstan.plots.intervals import rows_height
 from igmstan.plots.style import rendered
@@ -46,7 +45,7 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
     data = fit.data.to_frame().head(_MOST_ROWS)
     title = "The data" + f" (the first {_MOST_ROWS:,} conditions)" * (len(fit.data) > _MOST_ROWS)
     details = {title: data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)}
-    if isinstance(fit, HierarchicalFit):
+    if isinstance(fit, RegressionFit):
         details["Each condition's estimates"] = format_table(fit.conditions())
 
     with warnings.catch_warnings():
@@ -75,8 +74,8 @@ def check_report_path(path: str | os.PathLike[str]) -> None:
 
 def _figures(fit: Fit) -> Iterator[tuple[str, float, list[Callable[..., Axes]]]]:
     """The caption, the height in inches and the panels of each figure that suits the fit."""
-    design = fit.population.design if isinstance(fit, HierarchicalFit) else Design()
-    observed = partial(plots.selections, fit.data, by=next(iter(design.factor_names), None))
+    factors = fit.design.factor_names if isinstance(fit, RegressionFit) else []
+    observed = partial(plots.selections, fit.data, by=next(iter(factors), None))
     caption = "Left: observed selections; with several conditions, each is a dot, around their "
     caption += "mean ± 1 SD. Right: the rates over all trials that the fit predicts."
     yield caption, 3.8, [observed, partial(plots.predictive, fit)]
@@ -90,8 +89,8 @@ def _figures(fit: Fit) -> Iterator[tuple[str, float, list[Callable[..., Axes]]]]
     yield "Prior and posterior.", 3, [partial(plots.prior_and_posterior, fit, k) for k in names]
     if fit.sampler_statistics:
         yield "The chains.", 2.4, [partial(plots.traces, fit, name) for name in names]
-    if isinstance(fit, HierarchicalFit):
-        if design.terms:
+    if isinstance(fit, RegressionFit):
+        if fit.design.terms:
             height = rows_height(3 * len(contrasts := fit.contrasts()) // 2 + 6)
             yield "Differences.", height, [partial(plots.differences, contrasts)]
         forests: Any = [partial(plots.forest, fit, name) for name in fit.model.main]

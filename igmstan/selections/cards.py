@@ -1,6 +1,6 @@
 """The four cards, the 16 ways to choose among them, and who gave which."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Participants:
     """Rows that each say: in `condition`, `person` gave the answer `pattern`, `times` times.
 
     `condition` is a position in the data, `person` one in `names`, and `pattern` is from 0 to 15.
+    `column` is the source's name for who answered.
     """
 
     condition: Ints
@@ -35,6 +36,7 @@ class Participants:
     pattern: Ints
     times: Ints
     names: tuple[str, ...]
+    column: str = ""
 
     def __post_init__(self) -> None:
         for array in (self.condition, self.person, self.pattern, self.times):
@@ -42,13 +44,21 @@ class Participants:
 
     @classmethod
     def of(
-        cls, condition: Ints, person: Ints, pattern: Ints, times: Counts, names: Sequence[str]
+        cls,
+        condition: Ints,
+        person: Ints,
+        pattern: Ints,
+        times: Counts,
+        names: Sequence[str],
+        column: str = "",
     ) -> "Participants":
         """Without the rows that stand for no trial, and the names that no row is left for."""
         held = times > 0
         person, used = pd.factorize(person[held])
         kept = tuple(names[number] for number in used.tolist())
-        return cls(condition[held], person, pattern[held], times[held].astype(np.int64), kept)
+        return cls(
+            condition[held], person, pattern[held], times[held].astype(np.int64), kept, column
+        )
 
     @property
     def repeated(self) -> bool:
@@ -62,10 +72,14 @@ class Participants:
 
     def in_conditions(self, kept: Ints) -> "Participants":
         """The answers in some conditions, which are numbered by their place in `kept`."""
-        rows = pd.DataFrame({"condition": self.condition}).reset_index(names="row")
-        found = pd.DataFrame({"condition": kept}).reset_index(names="place").merge(rows)
-        place, row = found["place"].to_numpy(), found["row"].to_numpy()
-        return self.of(place, self.person[row], self.pattern[row], self.times[row], self.names)
+        place, row = _rows_in(self.condition, kept)
+        answers = self.person[row], self.pattern[row], self.times[row]
+        return self.of(place, *answers, self.names, self.column)
+
+    @property
+    def cross_conditions(self) -> bool:
+        """Whether there are several people, and one of them answered in several conditions."""
+        return 1 < len(self.names) < len(self._pairs()[1])
 
     def merged(self, into: Ints) -> "Participants":
         """With each condition's answers moved to the condition that `into` gives for it."""
@@ -96,3 +110,29 @@ class Participants:
         distinct, row = np.unique(keys, return_inverse=True)
         parts = np.unravel_index(distinct, (self.condition.max() + 1, len(self.names), 16))
         return np.column_stack([*parts, np.bincount(row, self.times).astype(np.int64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Varying:
+    """Columns that vary within a condition, so that it can be split by them later.
+
+    In `condition`, the columns' `row` gave the answer `pattern`, `times` times. If people are named,
+    these answers are in the order of the participants'.
+    """
+
+    condition: Ints
+    row: Ints
+    pattern: Ints
+    times: Ints
+    columns: Mapping[str, pd.Series]
+
+    def in_conditions(self, kept: Ints) -> "Varying":
+        place, own = _rows_in(self.condition, kept)
+        return Varying(place, self.row[own], self.pattern[own], self.times[own], self.columns)
+
+
+def _rows_in(condition: Ints, kept: Ints) -> tuple[Ints, Ints]:
+    """The rows of some conditions, each with its condition's place in `kept`."""
+    rows = pd.DataFrame({"condition": condition}).reset_index(names="row")
+    found = pd.DataFrame({"condition": kept}).reset_index(names="place").merge(rows)
+    return found["place"].to_numpy(), found["row"].to_numpy()

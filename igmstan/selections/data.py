@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import ArrayLike, Bools, Counts, Floats, Ints
-from igmstan._support.text import clean_text, count_of, numbered
+from igmstan._support.text import clean_text, count_of, listing, numbered
 from igmstan.errors import InputError, RowError
-from .cards import CARDS, CARDS_IN_PATTERN, Participants
+from .cards import CARDS, CARDS_IN_PATTERN, Participants, Varying
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000
+VARYING = "These vary within a condition"
 KEEP_NA = "If NA is a level of its own, read the file with keep_na=True (--keep-na)."
 
 
@@ -43,6 +44,9 @@ class Selections:
         layout: "counts", "trials", "patterns" or "frequencies": the form of the source.
         notes: how the source was read, or where it came from.
         participants: who gave each answer, if the source said.
+        grouped_by: the columns by which trials were added up to conditions; None if rows were
+            conditions already.
+        varying: the columns that vary within a condition, for `split`.
     """
 
     counts: Ints
@@ -53,6 +57,8 @@ class Selections:
     layout: str = "counts"
     notes: tuple[str, ...] = ()
     participants: Participants | None = None
+    grouped_by: tuple[str, ...] | None = None
+    varying: Varying | None = None
     cell_kind: ClassVar[str] = "card"
 
     def __post_init__(self) -> None:
@@ -85,7 +91,53 @@ class Selections:
             self.layout,
             self.notes,
             self.participants and self.participants.in_conditions(kept),
+            self.grouped_by,
+            self.varying and self.varying.in_conditions(kept),
         )
+
+    def split(self, names: Sequence[str]) -> "Selections":
+        """With each condition divided by those of `names` that vary within conditions."""
+        answers, own = self.varying, [str(name) for name in self.columns]
+        matches = (_matching(name, [*answers.columns, *own]) for name in names) if answers else ()
+        found = [k for k in dict.fromkeys(matches) if k and answers and k in answers.columns]
+        # One that an earlier split has made constant is among the columns by now.
+        found = [k for k in found if k not in own or self.columns[k].isna().all()]
+        if not answers or not found:
+            return self
+        table = pd.DataFrame({k: answers.columns[k].array[answers.row] for k in found})
+        keys = [answers.condition, *(pd.factorize(table[name])[0] for name in found)]
+        part = table.groupby(keys, sort=False).ngroup().to_numpy()
+        first = np.unique(part, return_index=True)[1]
+        old, table = answers.condition[first], table.iloc[first].reset_index(drop=True)
+        cells = np.bincount(16 * part + answers.pattern, answers.times, 16 * len(first))
+        patterns = cells.reshape(-1, 16).astype(np.int64)
+        labels = pd.DataFrame({self._label_name: np.array(self.labels, dtype=object)[old]})
+        texts = table.astype(object).map(clean_text)
+        columns = self.columns.iloc[old].reset_index(drop=True).drop(columns=found, errors="ignore")
+        if self.grouped_by != ():
+            texts = pd.concat([labels, texts], axis=1)
+            # The old conditions remain a column.
+            columns = columns.join(labels) if self._label_name == "condition" else columns
+        return Selections(
+            patterns @ CARDS_IN_PATTERN,
+            patterns.sum(axis=1),
+            tuple(map(", ".join, texts.to_numpy())),
+            columns.join(table),
+            patterns,
+            self.layout,
+            tuple(note for note in self.notes if not note.startswith(VARYING)),
+            self.participants and replace(self.participants, condition=part),
+            (*(("condition",) if self.grouped_by is None else self.grouped_by), *found),
+            replace(answers, condition=part),
+        )
+
+    def names_people(self, name: str) -> bool:
+        """Whether `name` stands for who answered: by the source's name for that, or by ours."""
+        if self.participants is None:
+            return False
+        others = [*self.columns, *(self.varying.columns if self.varying else ())]
+        usual = ["participant"] * (_matching("participant", others) is None)
+        return name.casefold() in (self.participants.column.casefold(), *usual)
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -171,13 +223,17 @@ class Selections:
     def column(self, name: str) -> pd.Series:
         """One of `columns`, or the labels. It must have a value in every row."""
         available = {self._label_name: pd.Series(self.labels), **dict(self.columns.items())}
-        alike = [key for key in available if str(key).casefold() == str(name).casefold()]
-        if name not in available and len(alike) != 1:
+        if (key := _matching(name, [*available])) is None:
+            varying = [
+                k for k in (self.varying.columns if self.varying else ()) if k not in available
+            ]
             raise InputError(
-                f"The data have no column {name!r}; choose from {', '.join(map(repr, available))}. "
-                "A column that varies between trials is kept only if they are grouped by it."
+                f"{name!r} varies within the conditions. Use data.split([{name!r}])."
+                if _matching(name, varying)
+                else f"The data have no column {name!r}; choose from "
+                f"{listing([*available, *varying], 40)}."
             )
-        values = available[name if name in available else alike[0]]
+        values = available[key]
         if values.isna().any():
             row = int(values.isna().to_numpy().argmax())
             raise InputError(
@@ -230,6 +286,12 @@ class CellCounts(Selections):
     @property
     def cells(self) -> tuple[str, ...]:
         return numbered(self.counts.shape[1])
+
+
+def _matching(name: object, keys: Sequence[Any]) -> Any:
+    """The key that is `name`, or else the only one that is it in another case; else None."""
+    alike = {key for key in keys if str(key).casefold() == str(name).casefold()}
+    return name if name in keys else alike.pop() if len(alike) == 1 else None
 
 
 def _digest(*arrays: Ints) -> str:

@@ -16,6 +16,7 @@ _SHIPPED = {
     "Stringer, Borsboom and Wagenmakers (2011).",
     "simulated_counts": _SIMULATED,
     "simulated_trials": _SIMULATED,
+    "simulated_within": _SIMULATED,
     "simulated_patterns": _SIMULATED,
 }
 RAGNI_URL = (
@@ -34,8 +35,8 @@ def load_dataset(name: str) -> Selections:
 
     Args:
         name: "oaksford_chater_1994" has the paper's totals. "ragni2018" has 99 conditions, and is
-            downloaded on first use. "simulated_counts", "simulated_trials" and
-            "simulated_patterns" are examples.
+            downloaded on first use. "simulated_counts", "simulated_trials", "simulated_within"
+            and "simulated_patterns" are examples.
 
     Returns: the data, whose `notes` give their source.
 

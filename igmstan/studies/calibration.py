@@ -13,7 +13,9 @@ from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
 from igmstan.estimators.choice import make_estimator
-from igmstan.inference.population import Design, PopulationPrior
+from igmstan.inference.regression.design import Design
+from igmstan.inference.regression.formula import Formula, Varies
+from igmstan.inference.regression.population import PopulationPrior
 from igmstan.inference.two_parameter.exact import draw_from_prior
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.priors import BetaPrior, resolve_prior
@@ -125,10 +127,16 @@ def calibration_study(
         theta = draw_from_prior(model, prior, simulations, random)[:, None]
         truth = model.report(theta[:, 0])
         if estimator == "hierarchical":
-            population = PopulationPrior(model, Design(), scale).draw(simulations, random)
+            population = PopulationPrior(
+                model, Design(Formula({}, tuple(Varies((), (), k) for k in "ac")), {}), scale
+            ).draw(simulations, random)
             population = replace(population, coefficients=theta.swapaxes(1, 2))
             truth = population.main()
-            theta = population.draw_conditions(np.empty((conditions, 0)), random)
+            means, sigma = (
+                np.moveaxis(v, -1, 0)
+                for v in (population.means(np.ones((conditions, 1))), population.sigma[:, None])
+            )
+            theta = np.moveaxis(random.normal(means, sigma), 0, -1)
         else:
             options = {"method": "nuts", **options}
         data = simulated_datasets(model, theta, people, random)

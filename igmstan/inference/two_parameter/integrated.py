@@ -15,7 +15,8 @@ from scipy.sparse import csr_array
 
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.cpus import available_cpus, single_threaded_blas
-from igmstan.inference.population import Population
+from igmstan.inference.regression.modes import POOR_FIT
+from igmstan.inference.regression.population import Population
 from igmstan.models.model import Model, TwoParameterModel, two_parameter
 from igmstan.selections.data import Selections
 from .quadrature.integrate import SMOOTH, Integral, integrate
@@ -25,6 +26,8 @@ from .quadrature.lattice import SIDE, Surface, node_logits
 _NARROWEST = 0.97
 _WEIGHTS_AT_ONCE = 60_000
 _CONDITIONS_AT_ONCE = 32
+# Of the log of each condition's integral, which no sampling error shows.
+ERROR_PER_CONDITION = 5e-5
 
 
 @lru_cache(maxsize=2)
@@ -52,10 +55,11 @@ def under_normal_priors(
 
 @dataclass(frozen=True)
 class Likelihood:
-    """The data as a hierarchical model sees them."""
+    """The data as a hierarchical model sees them, with their design's `matrix`."""
 
     data: Selections
-    design_effect: float = 1.0
+    matrix: Floats
+    design_effect: float
 
     def integrated(self, population: Population) -> Floats:
         """log p(a condition's counts | population), by the population's axes and then condition."""
@@ -65,6 +69,10 @@ class Likelihood:
         family = population.model.family
         by_condition += family.log_coefficients(*self.data.effective(self.design_effect))
         return by_condition.reshape(*population.sigma.shape[:-1], -1)
+
+    def total(self, population: Population) -> Floats:
+        """The same for all conditions."""
+        return np.asarray(self.integrated(population).sum(axis=-1))
 
     def draw_conditions(self, population: Population, random: np.random.Generator) -> Floats:
         """Logits by the population's axes, condition and parameter."""
@@ -85,7 +93,7 @@ class Likelihood:
     ) -> Floats:
         """`task` gets alike conditions' rows and grid, and means and SDs by parameter and draw."""
         data = self.data
-        table = np.c_[*data.effective(self.design_effect), population.design.matrix(data)]
+        table = np.c_[*data.effective(self.design_effect), self.matrix]
         distinct, kind = np.unique(table, axis=0, return_inverse=True)
         alike = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind)))
         counts, sizes, design = np.hsplit(distinct, [len(data.cells), len(data.cells) + 1])
@@ -218,8 +226,6 @@ class _Normal:
         return np.asarray(self.mean + (point - self.mean) * shrinkage)
 
 
-# Only a condition that fits badly has rival modes with a valley too deep to cross.
-_POOR_FIT = 30
 _FAR_IN_SDS = 6
 _MISSED_MASS = 0.002
 # A missed mode would have widened the spreads, so they are taken from high in their posterior.
@@ -233,10 +239,10 @@ def conditions_with_missed_modes(
 
     `logits` is by draw, condition and parameter, and `misfit` is each condition's mean G².
     """
-    data, suspects = likelihood.data, np.flatnonzero(misfit > _POOR_FIT)
+    data, suspects = likelihood.data, np.flatnonzero(misfit > POOR_FIT)
     if not suspects.size:
         return []
-    centre = np.median(population.means(population.design.matrix(data)[suspects]), axis=(0, 1))
+    centre = np.median(population.means(likelihood.matrix[suspects]), axis=(0, 1))
     spread = np.quantile(population.sigma, _SPREAD_QUANTILE, axis=(0, 1))
     counts, n = (values[suspects] for values in data.effective(likelihood.design_effect))
     mean, sd = logits.mean(axis=0, dtype=float), logits.std(axis=0, dtype=float)

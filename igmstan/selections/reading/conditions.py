@@ -1,7 +1,9 @@
 """From a sheet's answers or card counts to checked conditions, with no totals row among them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,8 @@ import pandas as pd
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import count_of, listing
 from igmstan.errors import InputError, RowError
-from igmstan.selections.cards import Participants
-from igmstan.selections.data import KEEP_NA, MAX_CONDITIONS, Selections, checked_counts
+from igmstan.selections.cards import Participants, Varying
+from igmstan.selections.data import KEEP_NA, MAX_CONDITIONS, VARYING, Selections, checked_counts
 from .answers import Answers, CardCounts, read_answers
 from .columns import Columns, Reading
 from .grids import ROW_NAMES
@@ -64,7 +66,43 @@ def read_conditions(sheet: Sheet, reading: Reading) -> Selections:
         layout,
         (*sheet.notes, *_label_notes(conditions, reading, label), *notes),
         participants,
+        tuple(naming) if reading.grouped else None,
+        _varying(answers, group, varying, reading.keep_na),
     )
+
+
+@dataclass(frozen=True)
+class _LazyColumns(Mapping[str, pd.Series]):
+    """Most are never asked for, and a column of times is slow to turn into numbers."""
+
+    sheet: Sheet
+    keep_na: bool
+
+    def __getitem__(self, name: str) -> pd.Series:
+        return self.sheet.values(name, self.keep_na)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sheet.cells
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sheet.names)
+
+    def __len__(self) -> int:
+        return len(self.sheet.names)
+
+
+def _varying(
+    answers: Answers | CardCounts, group: Ints, names: list[str], keep_na: bool
+) -> Varying | None:
+    if isinstance(answers, CardCounts) or not names:
+        return None
+    sheet, held = answers.sheet, answers.times > 0
+    originals = {name: own.copy() for name, own in sheet.originals.items() if name in names}
+    # Without the source's own `place`, which cannot be pickled.
+    place = partial("{}, a row".format, sheet.name)
+    own = Sheet(sheet.name, sheet.cells[names], place, sheet.decimal, originals=originals)
+    row, times = answers.row[held], answers.times[held].astype(np.int64)
+    return Varying(group[row], row, answers.pattern[held], times, _LazyColumns(own, keep_na))
 
 
 def _present(*names: str | None) -> list[str]:
@@ -81,14 +119,15 @@ def _participants(
         notes += map(_counts_note, with_a_persons_name(sheet.names)[:1])
     elif people := who_answered(sheet, reading):
         where = group[answers.row], people.person[answers.row]
-        participants = Participants.of(*where, answers.pattern, answers.times, people.names)
+        named = people.names, people.columns[0] if len(people.columns) == 1 else ""
+        participants = Participants.of(*where, answers.pattern, answers.times, *named)
         notes += _present(people.assumed if participants.repeated else None)
         used += people.columns
     if varying := [name for name in varying if name not in used]:
-        advice = "The option `by` makes a condition of each value."
+        advice = "A formula or a moderator can use them, and the option `by` groups by them."
         if reading.of_trials and not participants and reading.participant is None:
             advice += " If one says who answered, name it with `participant`."
-        notes.append(f"Not kept, since they vary within a condition: {listing(varying)}. {advice}")
+        notes.append(f"{VARYING}: {listing(varying)}. {advice}")
     return participants, notes
 
 

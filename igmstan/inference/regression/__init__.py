@@ -1,0 +1,1 @@
+"""The structure that a formula describes. The hierarchical model is one such structure."""

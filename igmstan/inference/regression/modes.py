@@ -1,0 +1,102 @@
+"""Finds distant modes, which chains that start together never see and R-hat cannot show."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.sparse import vstack
+
+from igmstan._support.arrays import Floats
+from .approximation import Approximation, Arrow, Sites, approximate, standard_points
+from .units import adder
+
+# Only counts whose G² is this large have rival modes with a valley too deep to cross.
+POOR_FIT = 30
+# A mode this far below the best in log mass holds under 0.2% of it.
+_NEGLIGIBLE, _FAR_IN_SDS = 6.5, 6
+_SEARCHED, _WIDTH, _CANDIDATES, _MOST_TRIED = 3000, 2.5, 100, 12
+
+
+def modes_of(arrow: Arrow) -> list[Approximation]:
+    """Those that hold a share of the posterior, with the largest first."""
+    first = approximate(arrow)
+    found, starts = [(_log_mass(first), first)], _other_starts(first)
+    for _ in range(_MOST_TRIED):
+        if (start := next(starts, None)) is None:
+            break
+        rival = approximate(arrow, start)
+        if all(_are_apart(rival, known) for _, known in found):
+            found.append((_log_mass(rival), rival))
+            found.sort(key=lambda pair: -pair[0])
+            starts = _other_starts(rival) if found[0][1] is rival else starts
+    return [mode for mass, mode in found if mass > found[0][0] - _NEGLIGIBLE]
+
+
+def _are_apart(one: Approximation, other: Approximation) -> bool:
+    variances = (np.einsum("uii->ui", mode.normal.eta_cov()) for mode in (one, other))
+    gaps = np.abs(one.normal.eta - other.normal.eta)
+    return bool((gaps > _FAR_IN_SDS * np.sqrt(np.minimum(*variances))).any())
+
+
+def _log_mass(mode: Approximation) -> float:
+    """The variational lower bound, up to a constant."""
+    normal, arrow, size = mode.normal, mode.normal.arrow, mode.normal.eta.shape[1]
+    roots = np.linalg.cholesky(normal.eta_cov() + 1e-12 * np.eye(size))
+    points = normal.eta[:, None] + standard_points(size) @ roots.swapaxes(1, 2)
+    precision, off = arrow.prior_precision(normal.sigma)[:-1], normal.mean.copy()
+    off[: arrow.fixed] -= arrow.prior.moments[0]
+    twice = (np.log(precision) - precision * (off**2 + normal.variance)).sum()
+    twice += np.linalg.slogdet(normal.shared_cov)[1] + np.linalg.slogdet(normal.local_cov)[1].sum()
+    twice -= ((normal.sigma / arrow.prior.sigma_scale) ** 2).sum()
+    spreads = np.log(normal.sigma * mode.log_spread[:, 1]).sum()
+    return float(arrow.log_likelihood(points).mean(axis=1).sum() + twice / 2 + spreads)
+
+
+def _other_starts(mode: Approximation) -> Iterator[Sites]:
+    """Stand-ins that move badly fitting counts to a peak beyond a valley, the most promising first.
+
+    The counts are those of all rows, of the rows that share their fixed terms, and of each row.
+    """
+    normal, arrow = mode.normal, mode.normal.arrow
+    rows, model, size = arrow.rows, arrow.prior.model, len(arrow.prior.used)
+    family, theta, each = model.family, normal.eta[:, :size], np.arange(len(rows))
+
+    def log_cells(points: Floats) -> Floats:
+        return model.relinked(model.log_cells(points), normal.eta[0, size:])
+
+    cell = np.unique(rows.matrix, axis=0, return_inverse=True)[1]
+    sets = [group for group in (0 * each, cell) if group.max() < each.max()]
+    members = vstack([adder(group) for group in [*sets[: 1 + cell.any()], each]]).tocsr()
+    counts, n = members @ rows.counts, members @ rows.n
+    rates = members @ (rows.n[:, None] * family.rates(log_cells(theta))) / n[:, None]
+    misfit = family.g_squared(counts, n, family.log_cells_of(rates))
+    if not len(poor := np.flatnonzero(misfit > POOR_FIT)):
+        return
+    points = _WIDTH * standard_points(size, _SEARCHED)
+    terms, candidates = family.terms(log_cells(points)), []
+    # What the other rows say of a single row holds it back.
+    others = (np.linalg.inv(normal.eta_cov() + 1e-12 * np.eye(normal.eta.shape[1])) - mode.sites.w)[
+        :, :size, :size
+    ]
+    for number in poor[np.argsort(-misfit[poor])][:_CANDIDATES]:
+        own, numbers = members[[number]].indices, np.append(counts[number], n[number])
+        here = np.average(theta[own], 0, rows.n[own])
+        heights, steps = terms @ numbers, points - here
+        cost = (steps @ others[own[0]] * steps).sum(axis=1) / 2 * (len(own) == 1)
+        far = np.flatnonzero(np.abs(steps).max(axis=1) > 1)
+        far = far[np.argsort((cost - heights)[far])[:_CANDIDATES]]
+        path = (
+            family.terms(log_cells(here + np.linspace(0, 0.8, 5)[:, None, None] * steps[far]))
+            @ numbers
+        )
+        gain = np.where(
+            path[1:].min(axis=0) < heights[far] - 3, (heights - cost)[far] - path[0], -np.inf
+        )
+        # The points are too coarse to hit a sharp peak, so a lower one is worth a try.
+        if gain.max(initial=-np.inf) > -20 - misfit[number] / 4:
+            candidates.append((gain.max(), own, steps[far[gain.argmax()]]))
+    for _, own, step in sorted(candidates, key=lambda candidate: -candidate[0]):
+        h, w, eta = mode.sites.h.copy(), mode.sites.w.copy(), normal.eta[own]
+        eta[:, :size] += step
+        w[own] = (rows.n[own, None, None] + 30 * len(rows) / len(own)) * np.eye(eta.shape[1])
+        h[own] = (w[own] @ eta[..., None])[..., 0]
+        yield Sites(h, w)
