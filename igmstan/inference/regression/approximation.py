@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, softmax
+from scipy.special import expit, ndtri, softmax
 
 from igmstan._support.arrays import Floats, Ints
 from .population import PopulationPrior
@@ -24,6 +24,8 @@ from .units import Rows, adder, is_constant_within
 _MOST_PASSES, _SETTLED = 150, 0.03
 # The share of a full update that a pass makes, and the most that it moves a row's η.
 _DAMPING, _LONGEST_STEP = 0.8, 1.0
+# A free link is held back by this precision at first, until the rows have found their places.
+_FIRST_HOLD, _LONGEST_LINK_STEP = 1e4, 0.4
 _MOST_SHARED, _MOST_ENTRIES = 2500, 25_000_000
 
 
@@ -100,11 +102,17 @@ class Arrow:
             (self.add @ (turned @ weighted).reshape(len(local), -1)).reshape(groups, width, size),
         )
 
+    def log_cells(self, theta: Floats, link: Floats) -> Floats:
+        model = self.prior.model
+        return model.relinked(model.log_cells(theta), link.clip(-30, 2.5))
+
+    def log_kernel(self, log_cells: Floats) -> Floats:
+        """The last axes of `log_cells` are the row, a point, and the cell."""
+        observed = self.rows.counts[:, None], self.rows.n[:, None]
+        return self.prior.model.family.log_kernel(*observed, log_cells)
+
     def log_likelihood(self, eta: Floats) -> Floats:
-        """Each row's kernel. The last axes of `eta` are the row, a point, and η."""
-        model, rows, size = self.prior.model, self.rows, len(self.prior.used)
-        log_cells = model.relinked(model.log_cells(eta[..., :size]), eta[..., size:].clip(-30, 2.5))
-        return model.family.log_kernel(rows.counts[:, None], rows.n[:, None], log_cells)
+        return self.log_kernel(self.log_cells(*np.split(eta, [len(self.prior.used)], axis=-1)))
 
 
 class Information(NamedTuple):
@@ -125,19 +133,29 @@ class Normal:
     """The posterior of x, given stand-ins and spreads.
 
     Given the shared numbers, a group's local ones have `local_cov`, and move by `response`.
+    `hold` is an added precision that keeps a free link near `held`.
     """
 
-    def __init__(self, arrow: Arrow, sites: Sites, sigma: Floats) -> None:
+    def __init__(
+        self, arrow: Arrow, sites: Sites, sigma: Floats, hold: float = 0, held: Floats | float = 0
+    ) -> None:
         known, precision = arrow.information(sites), arrow.prior_precision(sigma)
         self.arrow, self.sigma, size = arrow, sigma, len(arrow.shared)
         self.local_cov = np.linalg.inv(with_diagonal(known.w_local, precision[arrow.local]))
         self.response = -self.local_cov @ known.w_cross
         response = self.response.reshape(-1, size)
         head = known.w_shared + known.w_cross.reshape(-1, size).T @ response
-        self.shared_cov = np.linalg.inv(with_diagonal(head, precision[arrow.shared]))
+        link = slice(arrow.fixed - 2 * arrow.prior.free_link, arrow.fixed)
+        precision[link] += hold
+        head = with_diagonal(head, precision[arrow.shared])
+        # Only a link's stand-ins may curve upward, and their sum must not.
+        self.is_proper = not arrow.prior.free_link or np.linalg.eigvalsh(head)[0] > 0
+        self.shared_cov = np.linalg.inv(head)
         pull = known.h_shared + known.h_local.ravel() @ response
         pull[: arrow.fixed] += np.divide(*arrow.prior.moments)
+        pull[link] += hold * held
         shared = self.shared_cov @ pull
+        self.link = shared[link]
         local = (self.local_cov @ known.h_local[..., None])[..., 0] + self.response @ shared
         self.mean, self.variance = np.zeros((2, len(precision) - 1))
         self.mean[arrow.shared], self.mean[arrow.local] = shared, local
@@ -153,6 +171,15 @@ class Normal:
         own = local @ self.local_cov[group] @ local.swapaxes(1, 2)
         return np.asarray(carried @ total.swapaxes(1, 2) + own)
 
+    def logits_cov(self) -> Floats:
+        """Each row's, given any link."""
+        cov, size = self.eta_cov(), len(self.arrow.prior.used)
+        cross = cov[:, size:, :size]
+        return (
+            cov[:, :size, :size]
+            - cross.swapaxes(1, 2) @ np.linalg.inv(cov[0, size:, size:]) @ cross
+        )
+
 
 @dataclass(frozen=True)
 class Approximation:
@@ -163,27 +190,33 @@ class Approximation:
     log_spread: Floats
 
 
-def approximate(arrow: Arrow, start: Sites | None = None) -> Approximation:
+def approximate(
+    arrow: Arrow, start: Sites | None = None, link: Floats | float = 0
+) -> Approximation:
     """From the prior, or from other stand-ins, until nothing moves."""
     sites = start or arrow.flat_sites
     first = min(np.log(arrow.prior.sigma_scale), 0) - 0.5
     log_spread = np.tile([first, 0.6, 0], (len(arrow.prior.design.varying), 1))
-    normal = Normal(arrow, sites, np.exp(log_spread[:, 0]))
+    normal = Normal(
+        arrow, sites, np.exp(log_spread[:, 0]), hold := _FIRST_HOLD * arrow.prior.free_link, link
+    )
     for _ in range(_MOST_PASSES):
         wanted, tempered = _moved_sites(normal, sites)
         last, before, share = normal, log_spread, 1.0
-        log_spread = _spread_posteriors(normal, log_spread)
-        while True:
-            trial = Sites(
-                *(old + share * (new - old) for old, new in zip(sites, wanted, strict=True))
-            )
-            normal = Normal(arrow, trial, np.exp(log_spread[:, 0]))
-            if np.abs(normal.eta - last.eta).max() <= _LONGEST_STEP or (share := share / 2) < 0.01:
+        log_spread, hold = _spread_posteriors(normal, log_spread), hold * (1 if tempered else 0.5)
+        for _ in range(_MOST_PASSES):
+            pairs = zip(sites, wanted, strict=True)
+            trial = Sites(*(old + share * (new - old) for old, new in pairs))
+            normal = Normal(arrow, trial, np.exp(log_spread[:, 0]), hold, last.link)
+            step = np.abs(normal.eta - last.eta).max()
+            if not normal.is_proper or np.abs(normal.link - last.link).sum() > _LONGEST_LINK_STEP:
+                hold = 2 * hold + 1
+            elif step <= _LONGEST_STEP or (share := share / 2) < 0.01:
                 break
         sites, moved = trial, np.abs(normal.mean - last.mean) / np.sqrt(normal.variance)
         changes = [moved, np.log(normal.variance / last.variance) / 4]
         changes.append((log_spread - before)[:, 0] / log_spread[:, 1] / 2)
-        if not tempered and np.quantile(np.abs(np.concatenate(changes)), 0.98) < _SETTLED:
+        if not tempered and hold < 0.1 and np.quantile(np.abs(np.hstack(changes)), 0.98) < _SETTLED:
             break
     return Approximation(sites, normal, log_spread)
 
@@ -208,25 +241,50 @@ def standard_points(size: int, number: int | None = None) -> Floats:
 
 def _moved_sites(normal: Normal, sites: Sites) -> tuple[Sites, bool]:
     """One update of all rows, and whether most had to be tempered, as they are at the start."""
-    mean, size = normal.eta, normal.eta.shape[1]
-    root, z = np.linalg.cholesky(normal.eta_cov() + 1e-12 * np.eye(size)), standard_points(size)
-    # In coordinates in which each row's normal is standard.
+    arrow, size = normal.arrow, len(normal.arrow.prior.used)
+    mean, link, z = normal.eta[:, :size, None], normal.link, standard_points(size)
+    # In coordinates in which each row's logits, given any link, are a standard normal.
+    root = np.linalg.cholesky(normal.logits_cov() + 1e-12 * np.eye(size))
     turned, squares = root.swapaxes(1, 2), (z[:, :, None] * z[:, None]).reshape(len(z), -1)
-    w = turned @ sites.w @ root
-    h = (turned @ (sites.h[..., None] - sites.w @ mean[..., None]))[..., 0]
-    excess = normal.arrow.log_likelihood(mean[:, None] + z @ turned)
-    excess -= h @ z.T - w.reshape(len(w), -1) @ squares.T / 2
+    w = turned @ sites.w[:, :size, :size] @ root
+    h = turned @ (sites.h[..., None] - sites.w @ normal.eta[..., None])[:, :size]
+    log_cells = arrow.log_cells(mean.swapaxes(1, 2) + z @ turned, link)
+    excess = arrow.log_kernel(log_cells) - h[..., 0] @ z.T + w.reshape(len(w), -1) @ squares.T / 2
     power = _DAMPING / np.maximum(excess.std(axis=1, keepdims=True), 1)
     weights = softmax(power * excess, axis=1)
     centre = (weights @ z)[..., None]
     precision = np.linalg.inv((weights @ squares).reshape(w.shape) - centre * centre.swapaxes(1, 2))
     # A flat or bimodal likelihood can widen a normal, which no stand-in may do.
     sizes, directions = np.linalg.eigh(wanted := w + precision - np.eye(size))
-    w = directions * np.maximum(sizes, 0)[:, None] @ directions.swapaxes(1, 2)
-    back = np.linalg.inv(root)
-    pull = back.swapaxes(1, 2) @ (h[..., None] + (precision + w - wanted) @ centre)
+    w, back = (
+        directions * np.maximum(sizes, 0)[:, None] @ directions.swapaxes(1, 2),
+        np.linalg.inv(root),
+    )
+    slope = back.swapaxes(1, 2) @ (h + (precision + w - wanted) @ centre)
     w = back.swapaxes(1, 2) @ w @ back
-    return Sites((pull + w @ mean[..., None])[..., 0], w), bool(np.median(power) < _DAMPING)
+    if link.size:
+        # The link is known far better than a row's logits, so points would lose it in their error.
+        score, information = _link_derivatives(arrow, log_cells, link)
+        typical = weights[:, None] @ score
+        off = (score - typical) * weights[..., None]
+        along = precision @ z.T @ off
+        unexplained = off.swapaxes(1, 2) @ (score - typical - z @ along)
+        own, cross = (
+            np.einsum("un,unij->uij", weights, information) - unexplained,
+            back.swapaxes(1, 2) @ along,
+        )
+        w = np.block([[w, -cross], [-cross.swapaxes(1, 2), own]])
+        slope = np.hstack([slope, typical.swapaxes(1, 2) - along.swapaxes(1, 2) @ centre])
+    return Sites((slope + w @ normal.eta[..., None])[..., 0], w), bool(np.median(power) < _DAMPING)
+
+
+def _link_derivatives(arrow: Arrow, log_odds: Floats, link: Floats) -> tuple[Floats, Floats]:
+    """The score and Fisher's information of the intercept and the log slope, by row and point."""
+    rates, rows = expit(log_odds), arrow.rows
+    moves = np.stack([np.ones_like(rates), log_odds - arrow.prior.model.link[0] - link[0]], axis=-2)
+    expected = rows.n[:, None, None] * rates
+    score = (moves @ (rows.counts[:, None] - expected)[..., None])[..., 0]
+    return score, moves * (expected * (1 - rates))[..., None, :] @ moves.swapaxes(-1, -2)
 
 
 def _spread_posteriors(normal: Normal, last: Floats) -> Floats:

@@ -23,7 +23,7 @@ def modes_of(arrow: Arrow) -> list[Approximation]:
     for _ in range(_MOST_TRIED):
         if (start := next(starts, None)) is None:
             break
-        rival = approximate(arrow, start)
+        rival = approximate(arrow, start, found[0][1].normal.link)
         if all(_are_apart(rival, known) for _, known in found):
             found.append((_log_mass(rival), rival))
             found.sort(key=lambda pair: -pair[0])
@@ -61,7 +61,7 @@ def _other_starts(mode: Approximation) -> Iterator[Sites]:
     family, theta, each = model.family, normal.eta[:, :size], np.arange(len(rows))
 
     def log_cells(points: Floats) -> Floats:
-        return model.relinked(model.log_cells(points), normal.eta[0, size:])
+        return arrow.log_cells(points, normal.link)
 
     cell = np.unique(rows.matrix, axis=0, return_inverse=True)[1]
     sets = [group for group in (0 * each, cell) if group.max() < each.max()]
@@ -74,9 +74,9 @@ def _other_starts(mode: Approximation) -> Iterator[Sites]:
     points = _WIDTH * standard_points(size, _SEARCHED)
     terms, candidates = family.terms(log_cells(points)), []
     # What the other rows say of a single row holds it back.
-    others = (np.linalg.inv(normal.eta_cov() + 1e-12 * np.eye(normal.eta.shape[1])) - mode.sites.w)[
-        :, :size, :size
-    ]
+    others = (
+        np.linalg.inv(normal.logits_cov() + 1e-12 * np.eye(size)) - mode.sites.w[:, :size, :size]
+    )
     for number in poor[np.argsort(-misfit[poor])][:_CANDIDATES]:
         own, numbers = members[[number]].indices, np.append(counts[number], n[number])
         here = np.average(theta[own], 0, rows.n[own])
