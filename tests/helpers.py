@@ -111,3 +111,28 @@ def simulate_trials(people, trials, sigmas, random, a=0.26, c=0.1):
     person = np.arange(people).repeat(trials)
     answers = random.binomial(1, twin.probabilities(*own)[person])
     return pd.DataFrame(answers, columns=CARDS).assign(participant=person)
+
+
+def simulate_experiment(people, items, random, sigmas=(0.5, 0.8), slopes=0, odds=None, effect=0):
+    """A row for each trial. `group` is between people, and `content` within them and between items.
+
+    People differ in both logits, and by `slopes` in content's effect on them. `odds` are the
+    associations between cards, as 16 weights. `effect` is deontic minus abstract in logit c.
+    """
+    person, item = np.divmod(np.arange(people * items), items)
+    half = (item % 2 - 0.5)[:, None]
+    own = random.normal([logit(0.3), logit(0.2)], sigmas, (people, 2))[person]
+    own += half * (random.normal([0, effect], slopes, (people, 2))[person])
+    rates = twin.probabilities(*expit(own).T)
+    cells = np.tile(np.ones(16) if odds is None else odds, (len(rates), 1))
+    for _ in range(1 if odds is None else 40):
+        for card, rate in zip(BITS.T == 1, rates.T[..., None], strict=True):
+            cells[:, card] *= rate / cells[:, card].sum(axis=1, keepdims=True)
+            cells[:, ~card] *= (1 - rate) / cells[:, ~card].sum(axis=1, keepdims=True)
+    answers = BITS[(cells.cumsum(axis=1) < random.random((len(cells), 1))).sum(axis=1).clip(max=15)]
+    return pd.DataFrame(answers, columns=CARDS).assign(
+        participant=[f"p{number}" for number in person],
+        group=np.where(person % 2, "young", "old"),
+        content=np.where(item % 2, "deontic", "abstract"),
+        item=[f"rule {number}" for number in item],
+    )

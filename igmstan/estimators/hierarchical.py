@@ -13,7 +13,7 @@ from igmstan._support.text import column_names, listing
 from igmstan.errors import InputError
 from igmstan.fits.regression import HierarchicalFit
 from igmstan.inference.regression.building import MAX_COEFFICIENTS
-from igmstan.inference.regression.formula import Formula, Varies
+from igmstan.inference.regression.formula import Formula, Names, Varies
 from igmstan.inference.regression.units import Units
 from igmstan.options import (
     DEFAULT_EPSILON,
@@ -102,7 +102,7 @@ class Hierarchical(Regression):
             raise InputError("A moderator is named twice, and so is collinear with itself.")
         moderated = [name for name in parameters if name in moderated]
         self.structure |= {"moderators": moderators, "moderated": moderated}
-        terms = {(name,): tuple(moderated) for name in moderators}
+        terms: dict[Names, Names] = {(name,): tuple(moderated) for name in moderators}
         return Formula(terms, tuple(Varies((), (), name) for name in parameters))
 
     def refuse_idle_options(self, kinds: Collection[str], *, keeps_fits: bool) -> None:

@@ -328,7 +328,7 @@ class Fit(ABC):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class PooledFit(Fit):
-    """One set of parameters for all conditions. `theta` is by chain, draw, one unit and parameter."""
+    """All conditions share `theta`, which is by chain, draw, a single unit and parameter."""
 
     theta: Floats
 

@@ -91,15 +91,17 @@ class PosteriorFit(Fit):
         return None
 
     def _kernels_by(self, units: Units, group: Ints) -> Floats:
-        """By chain, draw and group, without coefficients, and with the group's own effects integrated out."""
+        """By chain, draw and group, with any effects of the group's own integrated out."""
         family, add, effect = self.model.family, adder(group), self.design_effect
         if units.person:
             observed, parts = (
                 (units.counts / effect, units.n / effect),
                 self._parts(np.arange(self.draw_count), units),
             )
-            each = (family.log_kernel(*observed, self._log_cells_in(units, part)) for part in parts)
-            return np.vstack([added_up(add, part) for part in each]).reshape(*self.shape, -1)
+            kernels = (
+                family.log_kernel(*observed, self._log_cells_in(units, part)) for part in parts
+            )
+            return np.vstack([added_up(add, part) for part in kernels]).reshape(*self.shape, -1)
         each = self.pointwise_log_likelihood - family.log_coefficients(*self.data.effective(effect))
         return added_up(add, each.reshape(self.draw_count, -1)).reshape(*self.shape, -1)
 

@@ -304,7 +304,7 @@ class RegressionFit(PosteriorFit):
     def new_participant(
         self, n: int, *, moderators: Mapping[str, object] | None = None, seed: int | None = None
     ) -> "xr.Dataset":
-        """Draws of a new person's a, b and c in a typical condition, and their `counts` in `n` trials."""
+        """Draws of a new person's a, b, c and `counts` in `n` trials of a typical condition."""
         n, random = check_whole("n", n, 1, MAX_N), self._random(seed, "new participant")
         flat = self.population.at(slice(None))
         means, _, personal = flat.at_new_levels(moderators or {})

@@ -20,11 +20,13 @@ from .regression.modes import modes_of
 from .regression.population import Population, PopulationPrior
 from .regression.units import Rows
 
-_POOLED_WARMUP, _WARMUP_FOR_LINK, _GENERIC_WARMUP = 300, 300, 1000
+_POOLED_WARMUP, _GENERIC_WARMUP = 300, 1000
 # The centred program's coordinates are already standardised, so warm-up has only a step to find.
 _CENTRED_WARMUP = 100
 # With this many conditions, even the lower target takes steps no longer than a small fit's.
-_MANY_CONDITIONS, _TARGET_FOR_MANY = 500, 0.65
+_MANY_CONDITIONS, _MANY_LEVELS, _TARGET_FOR_MANY = 500, 50, 0.65
+# A free link bends the posterior.
+_TARGET_FOR_LINK = 0.88
 # With so few trials a condition no likelihood is near a normal, and those coordinates are rough.
 _FEW_TRIALS, _WARMUP_FOR_FEW, _TARGET_FOR_FEW = 3, 300, 0.95
 
@@ -67,8 +69,7 @@ def sample_population(
     values, modes, effects = regression_data(prior, rows, design_effect)
     sampling = request.first(_GENERIC_WARMUP, "diag")
     if modes:
-        sampling = _first_centred_run(request, trials_a_level(rows) / design_effect)
-        sampling = request.first(_WARMUP_FOR_LINK, "diag") if prior.free_link else sampling
+        sampling = _first_regression_run(request, prior, rows, design_effect)
 
     def population_of(draws: dict[str, Floats]) -> Population:
         shape, model = draws["coefficients"].shape[:2], prior.model
@@ -89,9 +90,18 @@ def sample_population(
     return Sampled(run, population, modes[1:])
 
 
-def trials_a_level(rows: Rows) -> Floats:
-    """In the grouping that has the most levels."""
-    return np.bincount(max(rows.level, key=np.max), rows.n) if rows.blocks else rows.n * 1.0
+def _first_regression_run(
+    request: Request, prior: PopulationPrior, rows: Rows, effect: float
+) -> Sampling:
+    finest = max(rows.level, key=np.max, default=np.zeros(len(rows), np.int64))
+    if prior.free_link:
+        return request.first(_WARMUP_FOR_FEW, "diag", _TARGET_FOR_LINK)
+    if np.bincount(finest, rows.n).mean() / effect < _FEW_TRIALS:
+        return request.first(_WARMUP_FOR_FEW, "diag", _TARGET_FOR_FEW)
+    # Few levels leave a spread uncertain, and its tails need short steps.
+    fewest = min((block.size for block in rows.blocks), default=0)
+    target = _TARGET_FOR_MANY if fewest >= _MANY_LEVELS else DEFAULT_TARGET
+    return request.first(_CENTRED_WARMUP, "unit", target)
 
 
 def regression_data(

@@ -116,8 +116,8 @@ class Participants:
 class Varying:
     """Columns that vary within a condition, so that it can be split by them later.
 
-    In `condition`, the columns' `row` gave the answer `pattern`, `times` times. If people are named,
-    these answers are in the order of the participants'.
+    In `condition`, the columns' `row` gave the answer `pattern`, `times` times. If people are
+    named, these answers are in the order of the participants'.
     """
 
     condition: Ints

@@ -106,7 +106,7 @@ class Selections:
             return self
         table = pd.DataFrame({k: answers.columns[k].array[answers.row] for k in found})
         keys = [answers.condition, *(pd.factorize(table[name])[0] for name in found)]
-        part = table.groupby(keys, sort=False).ngroup().to_numpy()
+        part = np.asarray(table.groupby(keys, sort=False).ngroup(), np.int64)
         first = np.unique(part, return_index=True)[1]
         old, table = answers.condition[first], table.iloc[first].reset_index(drop=True)
         cells = np.bincount(16 * part + answers.pattern, answers.times, 16 * len(first))
@@ -121,7 +121,7 @@ class Selections:
         return Selections(
             patterns @ CARDS_IN_PATTERN,
             patterns.sum(axis=1),
-            tuple(map(", ".join, texts.to_numpy())),
+            tuple(map(" / ".join, texts.to_numpy())),
             columns.join(table),
             patterns,
             self.layout,

@@ -31,6 +31,7 @@ data {
   array[N ? S : 0, 3] real log_spread;       // mean, SD and skewness
   matrix[N ? K + 2 * free_link : 0, S] drift, widening;
   vector[N] origin, prior_share;
+  array[N ? free_link : 0] real bend;        // of the intercept against the log slope
   array[N ? 2 : 0] int<lower=0> entries;     // of two sparse matrices, in Stan's CSR form
   vector[N ? entries[1] : 0] root_w;
   array[N ? entries[1] : 0] int root_v;
@@ -68,6 +69,7 @@ transformed parameters {
   vector[D - F] effects;             // block after block
   {
     vector[D] x = z;
+    real sharper = 1;
     for (s in 1 : S) {
       sigma[s] = centring_sigma_jacobian(z_sigma[s], spread_map[s]);
     }
@@ -79,6 +81,10 @@ transformed parameters {
         vector[F] variance = 1 + widening * (square(ratio) - 1);
         x[1 : F] = sqrt(variance) .* head(x, F) + drift * (ratio - 1);
         jacobian += 0.5 * sum(log(variance));
+      }
+      if (free_link) {
+        // A steeper link makes every row's likelihood sharper.
+        sharper = exp(1.5 * x[F]);
       }
       x[1 : F] = head(x, F) + head(origin, F);
     }
@@ -92,8 +98,13 @@ transformed parameters {
         vector[L] pull = segment(origin, first[b], L) + csr_matrix_times_vector(
           L, D, segment(pull_w, first_entry[b], stored), segment(pull_v, first_entry[b], stored),
           segment(pull_u, first[b] - F + b - 1, L + 1), x);
-        vector[L] precision = 1 + segment(prior_share, first[b], L) .* rep_vector(inv_square(ratio) - 1, L);
-        x[first[b] : first[b + 1] - 1] = pull ./ precision + segment(x, first[b], L) ./ sqrt(precision);
+        vector[L] share = segment(prior_share, first[b], L);
+        vector[L] precision = 1 + share .* rep_vector(inv_square(ratio) - 1, L);
+        pull = pull ./ precision;
+        if (free_link) {
+          precision = precision + (1 - share) .* rep_vector(sharper - 1, L);
+        }
+        x[first[b] : first[b + 1] - 1] = pull + segment(x, first[b], L) ./ sqrt(precision);
         jacobian += -0.5 * sum(log(precision));
       } else {
         x[first[b] : first[b + 1] - 1] = ratio * segment(x, first[b], L);
@@ -104,6 +115,10 @@ transformed parameters {
     effects = tail(x, D - F);
     if (free_link) {
       link[1] = fixed_link[1] + x[K + 1];
+      if (N) {
+        // The data hold the intercept on a line in the slope, which is a curve in its log.
+        link[1] += bend[1] * (expm1(x[F] - origin[F]) - (x[F] - origin[F]));
+      }
       link[2] = fixed_link[2] * exp(x[K + 2]);
       jacobian += x[K + 2];
     }

@@ -93,7 +93,7 @@ def test_groups_of_several_conditions_are_not_pooled(example):
 
 
 def test_an_estimate_that_does_not_converge_is_withheld(example, monkeypatch):
-    monkeypatch.setattr("igmstan.inference.two_parameter.importance._WORST_ERROR", 1e-6)
+    monkeypatch.setattr("igmstan.inference.regression.importance._WORST_ERROR", 1e-6)
     with pytest.warns(igm.ConvergenceWarning, match="withheld"):
         table = igm.compare_groups(example[:4], "content", seed=1)
     assert table[["log_marginal_likelihood", "posterior_probability"]].isna().all(axis=None)

@@ -7,9 +7,8 @@ from scipy import stats
 from scipy.special import expit, logit, logsumexp
 
 import igmstan as igm
-from igmstan.inference.population import Design, Population, PopulationPrior
+from igmstan.estimators.choice import make_estimator
 from igmstan.inference.two_parameter.integrated import Likelihood
-from igmstan.models.information_gain import information_gain_model
 
 
 def ragni(real_data, content):
@@ -102,9 +101,9 @@ def test_each_conditions_integral_at_wide_and_vanishing_spreads(small):
     mean_a, mean_c = random.normal(-1.2, 0.25, (2, 200, 1))
     sigmas = np.exp(random.uniform(np.log(0.05), 0.3, (2, 200)))
     sigmas[:, :20] = 1e-8
-    means = np.stack([mean_a, mean_c], axis=1)
-    population = Population(PopulationPrior(information_gain_model(), Design(), 1), means, sigmas.T)
-    found = Likelihood(small).integrated(population)
+    prior = make_estimator("hierarchical", {}).prior(small)
+    population = prior.unpacked(np.hstack([mean_a, mean_c, np.log(sigmas.T)]))
+    found = Likelihood(small, np.ones((4, 1)), 1).integrated(population)
     expected = twin.GridHierarchy(small.counts, small.n).log_lik(
         mean_a + np.zeros(4), mean_c + np.zeros(4), *sigmas
     )

@@ -127,7 +127,10 @@ def test_a_migrated_fit_is_what_its_own_release_showed_and_saves_anew(name, tmp_
     migrated, expected = igm.load_fit(STORED / name), EARLIER[name]
     migrated.save(tmp_path / "again.nc")
     for fit in (migrated, igm.load_fit(tmp_path / "again.nc")):
-        assert repr(fit).splitlines() == expected["printed"]
+        printed = repr(fit).splitlines()
+        assert [k for k in printed if not k.startswith(("Formula:", "Priors:"))] == expected[
+            "printed"
+        ]
         assert fit.data.fingerprint == expected["fingerprint"]
         assert fit.predictive().sum(["draw", "condition"]).values.tolist() == expected["replicates"]
         if "last_draw" in expected:
@@ -139,7 +142,7 @@ def test_a_migrated_fit_is_what_its_own_release_showed_and_saves_anew(name, tmp_
 def test_a_file_has_named_variables_and_none_of_our_classes(fits, tmp_path):
     fits["moderated"].save(tmp_path / "fit.nc")
     with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
-        assert tree["igmstan/logits"].dims == ("chain", "draw", "unit", "parameter")
+        assert tree["igmstan/coefficients"].dims == ("chain", "draw", "parameter", "column")
         assert tree["posterior/b"].dims == ("chain", "draw", "condition")
         assert {"log_likelihood", "posterior_predictive", "sample_stats"} < set(tree.children)
         assert not re.search("Fit|Population|Selections|Factor", tree.attrs["igmstan_fit"])

@@ -187,8 +187,8 @@ def test_a_small_group_with_many_trials_sets_the_shared_value(table):
         igm.read_selections(t, by=["group", "item"]) for t in (table, pd.concat([table, singles]))
     )
     assert igm.stan_data(everyone)["design_effect"] >= 0.99 * igm.stan_data(few)["design_effect"]
-    with pytest.warns(igm.FitWarning, match="spreads as lower limits"):
-        igm.fit_hierarchical(few, seed=1)
+    fit = igm.fit_hierarchical(few, seed=1)
+    assert "sigma_a[participant]" in fit.summary().index and fit.design_effect < 1.5
 
 
 def test_the_check_of_a_pooled_fit_sees_conditions_that_differ_within_people(table):

@@ -86,8 +86,8 @@ def test_the_replacement_agrees_with_chains_that_work(example, fits, monkeypatch
 
 
 def test_a_replacement_that_fails_too_is_a_warning(two_modes, monkeypatch):
-    monkeypatch.setattr("igmstan.inference.two_parameter.importance._LEAST_ESS", 10**6)
-    monkeypatch.setattr("igmstan.inference.two_parameter.importance._MOST_FOR_DRAWS", 8)
+    monkeypatch.setattr("igmstan.inference.regression.importance._LEAST_ESS", 10**6)
+    monkeypatch.setattr("igmstan.inference.regression.importance._MOST_FOR_DRAWS", 8)
     with pytest.warns(igm.ConvergenceWarning, match="'13'.*did not converge either"):
         fit = igm.fit_hierarchical(two_modes, seed=1)
     assert fit.method == "nuts" and not fit.diagnostics.converged

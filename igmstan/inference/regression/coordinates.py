@@ -1,10 +1,11 @@
 """The data of stan/generic/regression.stan, with coordinates from the normal approximation."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.sparse import block_array, coo_array, csr_array, diags_array
+from scipy.sparse import block_array, block_diag, coo_array, csr_array, diags_array
 
 from igmstan._support.arrays import Floats, Ints
 from .approximation import Approximation, Arrow
@@ -13,6 +14,8 @@ from .units import Rows
 
 # A link between two numbers that moves one by less than this many SDs costs more than it gains.
 _NEGLIGIBLE = 0.003
+# The approximation makes a spread too certain, and one whose coordinate is wide mixes slowly.
+_SPREAD_MARGIN = 1.35
 
 
 def stan_blocks(rows: Rows, arrow: Arrow) -> list[int]:
@@ -70,18 +73,20 @@ def coordinate_data(approximation: Approximation, order: list[int]) -> dict[str,
     ends = np.broadcast_arrays(at[:, :, None], at[:, None, :])
     own = coo_array((-np.tril(kept, -1).ravel(), [end.ravel() for end in ends]), (at.size,) * 2)
     on_shared = (kept @ normal.response).swapaxes(0, 1).reshape(-1, shared)
-    pull = block_array([[coo_array(shared_pull), None], [coo_array(on_shared), own]])
-    root = block_array([[coo_array(shared_root), None], [None, diags_array(local_root.T.ravel())]])
+    pieces: Any = [[coo_array(shared_pull), None], [coo_array(on_shared), own]]
+    pull: Any = block_array(pieces)
+    root: Any = block_diag([coo_array(shared_root), diags_array(local_root.T.ravel())])
 
     sd, mean = np.sqrt(root.power(2).sum(axis=1)), normal.mean[place]
     root = _without_small(root, sd, np.ones(len(sd)))
     pull = _without_small(pull, sd, np.sqrt(normal.variance[place]))
     starts = np.cumsum(sizes)
-    pull_u = [
-        pull.indptr[a : b + 1] - pull.indptr[a] + 1
-        for a, b in zip(starts, starts[1:], strict=False)
-    ]
-    values = {"N": len(place), "log_spread": approximation.log_spread, "origin": mean - pull @ mean}
+    pull_u = [pull.indptr[a : b + 1] - pull.indptr[a] + 1 for a, b in pairwise(starts)]
+    values = {
+        "N": len(place),
+        "log_spread": approximation.log_spread * [1, _SPREAD_MARGIN, 1],
+        "origin": mean - pull @ mean,
+    }
     values |= {"prior_share": np.minimum(sd**2 * arrow.prior_precision(normal.sigma)[place], 1)}
     values |= {"root_w": root.data, "root_v": root.indices + 1, "root_u": root.indptr + 1}
     values |= {
@@ -114,7 +119,9 @@ def _response_to_spreads(approximation: Approximation) -> dict[str, Floats]:
     by_spread = (
         arrow.rows.spread_of_effect[:, None] == np.arange(len(normal.sigma))
     ) / normal.sigma**2
+    link = covariance[fixed - 2 : fixed, -1]
     return {
+        "bend": link[:1] / link[1] if arrow.prior.free_link else link[:0],
         "drift": 2 * (covariance[fixed:].T * normal.mean[fixed:]) @ by_spread,
         "widening": 0.999 * covariance[fixed:].T ** 2 @ by_spread / normal.variance[:fixed, None],
     }

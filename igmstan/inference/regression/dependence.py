@@ -29,8 +29,8 @@ def regression_design_effect(
 ) -> float:
     """The user's number, or else the estimate under this design."""
     people, patterns = data.participants, data.patterns
-    slopes = {each.slope for each in design.varying if each.grouping == (design.person,)}
-    if given is not None or not slopes or people is None or patterns is None:
+    personal = [each.slope for each in design.varying if each.grouping == (design.person,)]
+    if given is not None or not personal or people is None or patterns is None:
         return design_effect_for(data, given, model)
     condition, person, pattern, times = people.canonical().T
     units, root = Units(data, design.person), np.sqrt(times)[:, None]
@@ -40,14 +40,13 @@ def regression_design_effect(
     coded = design.code({name: units.column(name) for name in design.predictors})
 
     def columns(term: tuple[str, ...]) -> Floats:
-        return design.columns(term, coded, len(units))[unit]
+        return np.asarray(design.columns(term, coded, len(units))[unit])
 
     def spans(level: np.ndarray, values: Floats) -> list[csr_array]:
         return [csr_array((v, (np.arange(len(v)), level))) for v in (values * root).T]
 
     # A slope counts as modelled only if every parameter has it.
-    each = [v.slope for v in design.varying if v.grouping == (design.person,)]
-    slopes = sorted({(), *(s for s in slopes if each.count(s) == len(model.parameters))})  # type: ignore[assignment]
+    slopes = sorted({(), *(k for k in personal if personal.count(k) == len(model.parameters))})
     own = [span for slope in slopes for span in spans(person, columns(slope))]
     others = {each.grouping for each in design.varying} - {(design.person,)}
     shared = [csr_array(design.matrix(coded, len(units))[unit] * root)]
@@ -78,7 +77,8 @@ def regression_design_effect(
             heads = information.sum() ** 2 / (information @ information)
             covariance = scores.T @ scores / information.sum() * heads / max(heads - 1, 1)
             ratios.append(ratio(covariance, heads - 1))
-    return float(min(max(ratios), ratios[0] * np.bincount(person, times).max()))
+    # Rounded, so that the order of the rows in the sums cannot change a draw.
+    return round(float(min(max(ratios), ratios[0] * np.bincount(person, times).max())), 4)
 
 
 def _residuals(explained: csr_array, values: Floats) -> Floats:

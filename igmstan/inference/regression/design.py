@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -160,7 +160,10 @@ class Design:
         """The coefficients that users see, as weights on the term's columns."""
         cells = product(*(self.predictors[name].reported.items() for name in term))
         return {
-            ":".join(label for label, _ in cell): reduce(np.kron, [w for _, w in cell], np.ones(1))
+            ":".join(label for label, _ in cell): np.ravel(
+                [*map(math.prod, product(*(w for _, w in cell)))]
+            )
+            * 1.0
             for cell in cells
         }
 

@@ -71,7 +71,8 @@ class Hypothesis:
             factor = f"below {self.upper_bound:.1g}, since no draw obeys it,"
         return (
             f"{self.text}\nBayes factor {factor} against no restriction. Probability "
-            f"{self.prior_probability:.3g} before the data, and {self.posterior_probability:.4g} after."
+            f"{self.prior_probability:.3g} before the data, and "
+            f"{self.posterior_probability:.4g} after."
         )
 
 
@@ -93,23 +94,23 @@ def weigh(
     """Orders need only draws, so `posterior` is called only for an equality."""
     prior, text = population.prior, restrictions.text
     if not restrictions.equalities:
-        before = np.mean(
-            [restrictions.hold(prior.draw(_PRIOR_DRAWS, random)) for _ in range(_PARTS)]
-        )
-        _check_possible(restrictions, before)
+        parts = [restrictions.hold(prior.draw(_PRIOR_DRAWS, random)) for _ in range(_PARTS)]
+        _check_possible(restrictions, before := float(np.mean(parts)))
         after, ess = _share(restrictions.hold(population))
         if not after:
             return Hypothesis(text, before, 0.0, 0.0, np.inf, 3 / ess / before)
         variance = (
             max(1 - after, 1 / ess) / after / ess + (1 - before) / before / _PRIOR_DRAWS / _PARTS
         )
-        return Hypothesis(text, float(before), after, float(after / before), float(variance**0.5))
+        return Hypothesis(text, before, after, after / before, float(variance**0.5))
 
     def holds(points: Floats) -> Bools:
         return restrictions.hold(prior.unpacked(points))
 
     wide, differences = prior.draw(_PRIOR_DRAWS, random).packed(), restrictions.differences
-    sizes = np.linalg.svd(_slopes(differences, population.packed().mean(axis=0)), compute_uv=False)
+    # With no effects all cells are equal, so that is where an equality that follows shows.
+    alike = population.packed().mean(axis=0) * (np.arange(wide.shape[1]) < len(prior.used))
+    sizes = np.linalg.svd(_slopes(differences, alike), compute_uv=False)
     if (sizes > 1e-6).sum() < len(restrictions.equalities):
         raise restrictions.refusal(
             "has an equality that always holds under this formula, or that follows from the "
@@ -135,7 +136,9 @@ def _share(holds: Bools) -> tuple[float, float]:
     """Of the draws, and their effective number."""
     if holds.all() or not holds.any():
         return float(holds.mean()), holds.size / 4
-    return float(holds.mean()), min(float(convergence_table(holds * 1.0)["ess_bulk"]), holds.size)
+    return float(holds.mean()), min(
+        float(convergence_table(holds.astype(float))["ess_bulk"]), holds.size
+    )
 
 
 def term_evidence(

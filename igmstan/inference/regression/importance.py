@@ -107,7 +107,7 @@ def log_integral(
     good_error: float = GOOD_ERROR,
     wide: Floats | None = None,
 ) -> Estimate:
-    """`start` only shapes the proposals. It is near the mass, or else `wide` is given to find it."""
+    """`start` only shapes the proposals. It is near the mass, or else `wide` must find that."""
     sample = _Sample(log_density, random)
     if wide is not None:
         sample.extend(wide)

@@ -7,7 +7,8 @@ posterior draw makes its reciprocal unbiased, which is what leaving the group ou
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, logsumexp
@@ -27,7 +28,7 @@ _MOST_WORK_A_DRAW = 600_000
 
 
 class Integrator:
-    """`rows` are merged. The groups are the finest grouping's levels unless `group` gives others."""
+    """`rows` are merged. The groups are the finest grouping's levels, or else `group`."""
 
     def __init__(self, rows: Rows, prior: PopulationPrior, group: Ints | None = None) -> None:
         finest = Arrow.finest(rows, prior)
@@ -40,6 +41,14 @@ class Integrator:
             # With no effects there is nothing to approximate.
             sites = approximate(finest).sites if rows.blocks else finest.flat_sites
         self.known = arrow.information(sites)
+
+    @cached_property
+    def _proposal(self) -> Any:
+        """For the shared effects, standardised. A likelihood that levels off needs heavy tails."""
+        from scipy.stats import multivariate_t
+
+        size = len(self.arrow.shared) - self.arrow.fixed
+        return multivariate_t(np.zeros(size), 1.05 * np.eye(size), df=5 + size / 2)
 
     def total(self, population: Population) -> Floats:
         """The log kernel of all rows, with every effect integrated out, for each draw."""
@@ -77,13 +86,14 @@ class Integrator:
             pull -= np.einsum("sie,si->se", cross, (turned @ left[..., None]).reshape(size, -1))
             head = with_diagonal(known.w_shared[fixed:, fixed:] - cross.swapaxes(1, 2) @ cross, own)
             root = np.linalg.inv(np.linalg.cholesky(head)).swapaxes(1, 2)
-            z = random.normal(0, wider := 1 + 0.4 / more**0.5, (size, more))
+            z = self._proposal.rvs(size, random).reshape(size, more)
             effects = (root @ (root.swapaxes(1, 2) @ pull[..., None] + z[..., None]))[..., 0]
-            each = log_normal(effects, own**-0.5) - log_normal(z, wider)
-            weight = (each + np.log(np.einsum("sii->si", root))).sum(axis=1)
+            each = log_normal(effects, own**-0.5) + np.log(np.einsum("sii->si", root))
+            weight += each.sum(axis=1) - self._proposal.logpdf(z)
             shared = np.hstack([shared, effects])
         shift, means = random.random(roots.shape[:3]), self._local_means(shared, roots)
-        return weight + self._integrals(shared, means, roots, precision, shift).sum(axis=1)
+        weight += self._integrals(shared, means, roots, precision, shift).sum(axis=1)
+        return weight
 
     def _by_group(self, population: Population) -> Floats:
         arrow, fixed = self.arrow, population.packed()[:, : self.arrow.fixed]

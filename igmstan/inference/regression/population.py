@@ -103,7 +103,7 @@ class Population:
             variances[
                 int(design.person in grouping), ..., self.model.parameters.index(parameter)
             ] += own
-        return means, *np.sqrt(variances)
+        return means, np.sqrt(variances[0]), np.sqrt(variances[1])
 
     def with_conditions(self, theta: Floats, matrix: Floats) -> "Population":
         """With the effects that give these logits, when each condition has one of each."""

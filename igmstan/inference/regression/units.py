@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -142,5 +142,5 @@ class Rows:
         keys = [self.matrix, self.level.T, self.weight.T, *([] if apart is None else [apart])]
         _, first, into = np.unique(np.column_stack(keys), True, True, axis=0)
         counts, n = (adder(into) @ values / design_effect for values in (self.counts, self.n))
-        own = {"level": self.level[:, first], "weight": self.weight[:, first]}
+        own: dict[str, Any] = {"level": self.level[:, first], "weight": self.weight[:, first]}
         return replace(self, matrix=self.matrix[first], counts=counts, n=n, **own), into
