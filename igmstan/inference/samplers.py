@@ -16,7 +16,7 @@ from igmstan.selections.data import Effective, Selections
 from .nuts import DEFAULT_TARGET, Chains, Request, run_chains
 from .regression.approximation import Approximation, Arrow
 from .regression.coordinates import coordinate_data, model_data, stan_blocks, stan_effects
-from .regression.modes import modes_of
+from .regression.modes import is_crossed, modes_of
 from .regression.population import Population, PopulationPrior
 from .regression.units import Rows
 
@@ -50,7 +50,7 @@ def sample_pooled(
 
 
 class Sampled(NamedTuple):
-    """A population's draws, and the approximations of any other modes that the chains missed."""
+    """A population's draws, and the approximations of any other modes that the chains did not share."""
 
     chains: Chains
     population: Population
@@ -87,7 +87,9 @@ def sample_population(
         # CmdStan writes 8 digits, so single precision loses next to nothing and halves the memory.
         drawn: Any = run.draws.pop("effects").astype(np.float32)[..., effects.argsort()]
         population = replace(population, effects=drawn)
-    return Sampled(run, population, modes[1:])
+    return Sampled(
+        run, population, [k for k in modes[1:] if not is_crossed(modes[0], k, population)]
+    )
 
 
 def _first_regression_run(

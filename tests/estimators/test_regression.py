@@ -170,27 +170,26 @@ def test_the_order_of_the_trials_changes_no_draw():
     pd.testing.assert_frame_equal(first, second, check_like=True, atol=1e-3)
 
 
-def test_a_distant_mode_of_a_fixed_cell_gets_its_weight():
-    """Chains that start together stay in one of its two modes."""
-    counts, n = np.array([[170, 30, 120, 45], [309, 400, 0, 100]]), np.array([200, 400])
-    table = pd.DataFrame(counts, columns=CARDS).assign(n=n, kind=["x", "y"])
-    for k in range(280, 340, 4):
-        table.loc[1, "p"] = counts[1, 0] = k
-        axis = np.linspace(-9, 9, 500)
-        x, y = np.meshgrid(axis, axis + 1e-3, indexing="ij")
-        first = softmax(twin.log_likelihood(counts[0], n[0], expit(x), expit(y)))
-        x1, y1 = (first * x).sum(), (first * y).sum()
-        a0, c0 = expit((x + x1) / 2), expit((y + y1) / 2)
-        log_prior = np.log(a0 * (1 - a0) ** 2 * c0 * (1 - c0)) - ((x - x1) ** 2 + (y - y1) ** 2) / 2
-        share = softmax(twin.log_likelihood(counts[1], n[1], expit(x), expit(y)) + log_prior)[
-            x > 0
-        ].sum()
-        print(k, share)
-    raise AssertionError
+@pytest.mark.parametrize(("counts", "n"), [([309, 400, 0, 100], 400), ([99, 100, 0, 2], 100)])
+def test_distant_modes_get_their_weight_or_the_fit_says_that_it_failed(counts, n):
+    table = pd.DataFrame([counts], columns=CARDS).assign(n=n)
+    fit, axis = igm.fit_regression(table, "1", seed=1), np.linspace(-13, 13, 700)
+    a, c = expit(axis[:, None]), expit(axis / 1.5 + 1e-3)
+    mass = softmax(twin.log_likelihood(counts, n, a, c) + np.log(a * (1 - a) ** 2 * c * (1 - c)))
+    assert fit.method == "importance" and fit.diagnostics.converged
+    for cut in (0.5, 0.85):
+        assert (fit.draws()["a0"] > cut).mean() == pytest.approx(
+            mass[a[:, 0] > cut].sum(), abs=0.02
+        )
+
+    # Two labs whose spread is next to nothing have those modes too.
+    labs = pd.concat([table, table]).assign(lab=["x", "y"])
+    with pytest.warns(igm.ConvergenceWarning, match="several distant modes"):
+        igm.fit_regression(labs, "a ~ 1; c ~ (1 | lab)", sigma_scale=0.001, design_effect=2, seed=1)
 
 
-@pytest.mark.parametrize("link", [(-4.4, 16.5)])
-def test_every_estimator_takes_a_fixed_link(link):
+def test_every_estimator_takes_a_fixed_link():
+    link = (-4.4, 16.5)
     a, c = np.array([0.3, 0.35, 0.4]), np.array([0.1, 0.2, 0.15])
     shares = (logit(twin.probabilities(a, c)) + 2.37) / 9.06
     rates, b = expit(link[0] + link[1] * shares), 0.9 * a + c * (1 - a)

@@ -9,7 +9,7 @@ import mpmath
 import numpy as np
 import pytest
 import twin
-from helpers import CARDS, ROOT, reference, run, run_cmdstan
+from helpers import CARDS, ROOT, reference, run, run_cmdstan, simulate_experiment
 from scipy import stats
 from scipy.special import logit
 
@@ -117,6 +117,27 @@ def test_programs_run_under_plain_cmdstan(exported, example, tmp_path, name):
         run_cmdstan(exported[name], tmp_path, data, "sample")
 
 
+def without_coordinates(data):
+    names = list(data)
+    return {name: data[name] for name in names[: names.index("N")]} | {"N": 0}
+
+
+def test_the_regression_runs_under_plain_cmdstan_with_or_without_coordinates(programs, tmp_path):
+    """The two share no change of variables, so a wrong Jacobian would part them."""
+    trials = simulate_experiment(8, 6, np.random.default_rng(1), slopes=0.5)
+    formula = "a ~ (1 | participant); c ~ content + (content | participant) + (1 | item)"
+    data = igm.stan_data(trials, formula=formula, link="free", design_effect=1)
+    arguments = "sample num_warmup=500 num_samples=2500 adapt delta=0.9"
+    fitted, plain = (
+        run_cmdstan(programs["regression"], tmp_path, own, arguments).filter(
+            regex=r"^(sigma|coefficients|link|effects\.\d$)"
+        )
+        for own in (data, without_coordinates(data))
+    )
+    gaps = (fitted.agg(["mean", "std"]) - plain.agg(["mean", "std"])) / plain.std()
+    assert fitted.shape[1] == 18 and (gaps.abs() < 0.16).all(axis=None)
+
+
 def test_the_mle_agrees_with_stans_own_optimiser(exported, paper, fits, tmp_path):
     flat = {"shape_a": [1e-12, 1e-12], "shape_c": [1e-12, 1e-12]}
     out = run_cmdstan(exported["pooled"], tmp_path, igm.stan_data(paper) | flat, "init=0 optimize")
@@ -131,6 +152,14 @@ def test_the_hierarchical_gradient_keeps_the_fast_layout(programs, tmp_path):
     patterns = run(stanc, *flags, folder / "hierarchical.stan").stdout
     assert ": SoA" in patterns
     assert ": AoS" not in patterns
+
+
+def test_the_regressions_rows_keep_it_too(programs, tmp_path):
+    exported = igm.export_stan(tmp_path)[3]
+    flags = ["--O1", "--debug-mem-patterns", f"--o={tmp_path}/r.hpp"]
+    patterns = run(programs["regression"].toolchain.stanc, *flags, exported).stdout
+    assert "theta: SoA" in patterns
+    assert re.findall(r"(\w+): AoS", patterns) == ["ratio", "variance"]
 
 
 def test_every_function_is_in_the_manual():
@@ -149,7 +178,12 @@ def test_stancs_optimiser_changes_no_density_or_gradient(program, example, tmp_p
     builds = [*build(program), *build(replace(program, stanc_flags=()))]
     random, plain = np.random.default_rng(1), igm.stan_data(example, design_effect=1.7)
     pooled = plain | information_gain_model().stan_data | {"shapes": [[2, 8], [1.5, 3]]}
+    trials = simulate_experiment(5, 4, random)
+    crossed = {"formula": "content + (content | participant) + (1 | item)", "design_effect": 1.7}
+    fixed, free = (igm.stan_data(trials, link=link, **crossed) for link in ((-3, 11), "free"))
+    cells = igm.stan_data(trials, formula="content * group")
     cases = {
+        "regression": [(fixed, 38), (free, 40), (without_coordinates(free), 40), (cells, 8)],
         "pooled": [(pooled, 2), (pooled | {"jeffreys": 1}, 2)],
         "hierarchical": [(plain, 52), (igm.stan_data(example, moderators="content"), 54)],
     }

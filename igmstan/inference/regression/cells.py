@@ -1,7 +1,6 @@
 """Tables of a population's draws: in cells of the design, between them, and in each group."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -91,10 +90,7 @@ def groups(
     tables = []
     for start in range(0, len(labels), _GROUPS_AT_ONCE):
         part = slice(start, start + _GROUPS_AT_ONCE)
-        some = replace(
-            rows, matrix=rows.matrix[part], level=rows.level[:, part], weight=rows.weight[:, part]
-        )
-        draws = _by_place(population.model, population.logits(some))
+        draws = _by_place(population.model, population.logits(rows.only(part)))
         checks = convergence_table(draws) if checked else {}
         table = _table(
             population.model, draws, [(k,) for k in labels[part]], [str(labels.name)], level

@@ -7,13 +7,16 @@ from scipy.sparse import vstack
 
 from igmstan._support.arrays import Floats
 from .approximation import Approximation, Arrow, Sites, approximate, standard_points
+from .population import Population
 from .units import adder
 
 # Only counts whose G² is this large have rival modes with a valley too deep to cross.
 POOR_FIT = 30
 # A mode this far below the best in log mass holds under 0.2% of it.
-_NEGLIGIBLE, _FAR_IN_SDS = 6.5, 6
-_SEARCHED, _WIDTH, _CANDIDATES, _MOST_TRIED = 3000, 2.5, 100, 12
+_NEGLIGIBLE = 6.5
+_FAR_IN_SDS, _CROSSINGS = 6, 100
+_SEARCHED, _WIDTH, _MOST_SEARCHES, _MOST_TRIED = 3000, 3.0, 100, 12
+_ON_THE_WAY = np.array([0.25, 0.5, 0.75])[:, None, None]
 
 
 def modes_of(arrow: Arrow) -> list[Approximation]:
@@ -24,17 +27,27 @@ def modes_of(arrow: Arrow) -> list[Approximation]:
         if (start := next(starts, None)) is None:
             break
         rival = approximate(arrow, start, found[0][1].normal.link)
-        if all(_are_apart(rival, known) for _, known in found):
+        if all(_gaps(rival, known).max() > _FAR_IN_SDS for _, known in found):
             found.append((_log_mass(rival), rival))
             found.sort(key=lambda pair: -pair[0])
             starts = _other_starts(rival) if found[0][1] is rival else starts
     return [mode for mass, mode in found if mass > found[0][0] - _NEGLIGIBLE]
 
 
-def _are_apart(one: Approximation, other: Approximation) -> bool:
+def _gaps(one: Approximation, other: Approximation) -> Floats:
+    """Between each row's logits, in the SDs of the narrower."""
     variances = (np.einsum("uii->ui", mode.normal.eta_cov()) for mode in (one, other))
-    gaps = np.abs(one.normal.eta - other.normal.eta)
-    return bool((gaps > _FAR_IN_SDS * np.sqrt(np.minimum(*variances))).any())
+    gaps = np.abs(one.normal.eta - other.normal.eta) / np.sqrt(np.minimum(*variances))
+    return np.asarray(gaps[:, : len(one.normal.arrow.prior.used)])
+
+
+def is_crossed(main: Approximation, rival: Approximation, population: Population) -> bool:
+    """Whether the chains went back and forth often, which gives both modes their weight."""
+    gaps, rows = _gaps(main, rival), main.normal.arrow.rows
+    row, parameter = np.unravel_index(gaps.argmax(), gaps.shape)
+    logits = population.logits(rows.only(slice(row, row + 1)))[..., 0, parameter]
+    there, here = (np.abs(logits - mode.normal.eta[row, parameter]) for mode in (rival, main))
+    return bool(np.diff(there < here).sum() >= _CROSSINGS)
 
 
 def _log_mass(mode: Approximation) -> float:
@@ -77,23 +90,18 @@ def _other_starts(mode: Approximation) -> Iterator[Sites]:
     others = (
         np.linalg.inv(normal.logits_cov() + 1e-12 * np.eye(size)) - mode.sites.w[:, :size, :size]
     )
-    for number in poor[np.argsort(-misfit[poor])][:_CANDIDATES]:
+    for number in poor[np.argsort(-misfit[poor])][:_MOST_SEARCHES]:
         own, numbers = members[[number]].indices, np.append(counts[number], n[number])
         here = np.average(theta[own], 0, rows.n[own])
         heights, steps = terms @ numbers, points - here
         cost = (steps @ others[own[0]] * steps).sum(axis=1) / 2 * (len(own) == 1)
-        far = np.flatnonzero(np.abs(steps).max(axis=1) > 1)
-        far = far[np.argsort((cost - heights)[far])[:_CANDIDATES]]
-        path = (
-            family.terms(log_cells(here + np.linspace(0, 0.8, 5)[:, None, None] * steps[far]))
-            @ numbers
-        )
-        gain = np.where(
-            path[1:].min(axis=0) < heights[far] - 3, (heights - cost)[far] - path[0], -np.inf
-        )
+        gain = heights - cost - family.terms(log_cells(here)) @ numbers
         # The points are too coarse to hit a sharp peak, so a lower one is worth a try.
-        if gain.max(initial=-np.inf) > -20 - misfit[number] / 4:
-            candidates.append((gain.max(), own, steps[far[gain.argmax()]]))
+        far = np.flatnonzero((np.abs(steps).max(axis=1) > 1) & (gain > -20 - misfit[number] / 4))
+        path = family.terms(log_cells(here + _ON_THE_WAY * steps[far])) @ numbers
+        if len(beyond := far[path.min(axis=0) < heights[far] - 3]):
+            best = beyond[gain[beyond].argmax()]
+            candidates.append((gain[best], own, steps[best]))
     for _, own, step in sorted(candidates, key=lambda candidate: -candidate[0]):
         h, w, eta = mode.sites.h.copy(), mode.sites.w.copy(), normal.eta[own]
         eta[:, :size] += step

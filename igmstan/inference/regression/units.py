@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -123,11 +123,15 @@ class Rows:
             np.array(levels, np.int64).reshape(-1, size),
             np.reshape(weights, (-1, size)),
         )
-        matrix, counts, n = design.matrix(coded, size)[kept], units.counts[kept], units.n[kept]
-        return cls(matrix, tuple(blocks), level[:, kept], weight[:, kept], counts, n)
+        matrix = design.matrix(coded, size)
+        return cls(matrix, tuple(blocks), level, weight, units.counts, units.n).only(kept)
 
     def __len__(self) -> int:
         return len(self.n)
+
+    def only(self, kept: Ints | slice) -> "Rows":
+        numbers = self.level[:, kept], self.weight[:, kept], self.counts[kept], self.n[kept]
+        return Rows(self.matrix[kept], self.blocks, *numbers)
 
     @cached_property
     def spread_of_effect(self) -> Ints:
@@ -142,5 +146,4 @@ class Rows:
         keys = [self.matrix, self.level.T, self.weight.T, *([] if apart is None else [apart])]
         _, first, into = np.unique(np.column_stack(keys), True, True, axis=0)
         counts, n = (adder(into) @ values / design_effect for values in (self.counts, self.n))
-        own: dict[str, Any] = {"level": self.level[:, first], "weight": self.weight[:, first]}
-        return replace(self, matrix=self.matrix[first], counts=counts, n=n, **own), into
+        return replace(self.only(first), counts=counts, n=n), into
