@@ -31,11 +31,13 @@ _PAIRS = np.einsum("pi,pj->pij", CARDS_IN_PATTERN, CARDS_IN_PATTERN).reshape(16,
 _NOBODY = Totals(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty((0, 4)))
 
 
-def design_effect_for(data: Selections, given: float | None, model: Model) -> float:
-    """The user's number, or else the estimate when each condition has its own parameters."""
+def design_effect_for(
+    data: Selections, given: float | None, model: Model, *, own_parameters: bool = True
+) -> float:
+    """The user's number, or else the estimate. Each condition may have `own_parameters`."""
     if data.patterns is None or given is not None or len(data) == 1:
         return float(each_effect(data, given, model)[0])
-    return _shared_effect(data.patterns, data.participants, model)
+    return _shared_effect(data.patterns, data.participants, model, own_parameters)
 
 
 def is_estimated(data: Selections, given: float | None) -> bool:
@@ -70,7 +72,9 @@ def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
     return np.clip(by_person, by_trial, most_trials * by_trial)
 
 
-def _shared_effect(patterns: Ints, participants: Participants | None, model: Model) -> float:
+def _shared_effect(
+    patterns: Ints, participants: Participants | None, model: Model, own_parameters: bool
+) -> float:
     """One design effect that serves both for the conditions' mean and for their differences."""
 
     def largest(cells: _Cells, *, by_person: bool) -> float:
@@ -85,7 +89,7 @@ def _shared_effect(patterns: Ints, participants: Participants | None, model: Mod
     by_trial = largest(_shared_cells(patterns, None), by_person=False)
     if participants is None or not participants.repeated:
         return by_trial
-    by_person = largest(_shared_cells(patterns, participants), by_person=True)
+    by_person = largest(_shared_cells(patterns, participants, own_parameters), by_person=True)
     most_trials = np.bincount(participants.person, participants.times).max()
     return float(np.clip(by_person, by_trial, most_trials * by_trial))
 
@@ -128,7 +132,9 @@ def _rows(people: Totals, kept: np.ndarray) -> Totals:
     return Totals(*(column[kept] for column in people))
 
 
-def _shared_cells(patterns: Ints, participants: Participants | None) -> "_Cells":
+def _shared_cells(
+    patterns: Ints, participants: Participants | None, own_parameters: bool = True
+) -> "_Cells":
     """Each condition as a cell, and the small ones together as one."""
     small = patterns.sum(axis=1) < _FEW_TRIALS
     by_person = np.zeros(len(patterns), dtype=bool)
@@ -137,7 +143,7 @@ def _shared_cells(patterns: Ints, participants: Participants | None) -> "_Cells"
         heads = np.bincount(totals.condition, minlength=len(patterns))
         # A condition that is one person, who is in no other, has that person's effect as its own.
         alone = (heads[totals.condition] == 1) & (np.bincount(totals.person)[totals.person] == 1)
-        by_person[totals.condition[~alone]] = True
+        by_person[totals.condition[~(alone & own_parameters)]] = True
         small = np.where(by_person, heads < _FEW_PEOPLE, small)
     _, cell = np.unique(np.where(small, -1, np.arange(len(small))), return_inverse=True)
     people = _NOBODY

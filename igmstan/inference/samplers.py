@@ -50,7 +50,7 @@ def sample_pooled(
 
 
 class Sampled(NamedTuple):
-    """A population's draws, and the approximations of any other modes that the chains did not share."""
+    """A population's draws, and any other modes that the chains did not cross to."""
 
     chains: Chains
     population: Population

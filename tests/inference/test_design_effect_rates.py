@@ -1,6 +1,6 @@
 """Coverage and false positives, simulated from people who are not four coins.
 
-`pytest tests/test_dependence_rates.py -m "" -n 0 -s` prints the figures of the manual.
+`pytest tests/inference/test_design_effect_rates.py -m "" -n 0 -s` prints the figures of the manual.
 """
 
 import numpy as np

@@ -29,6 +29,9 @@ def test_the_design_effect_covers_only_what_the_participant_effect_leaves():
     random = np.random.default_rng(1)
     plain = simulate_experiment(400, 8, random, (1, 1.2))
     assert design_effect(plain) < 1.15 and design_effect(plain, "group * content") > 2.5
+    # Neither a number that tells people apart nor an effect on c alone stands in for that effect.
+    aged = plain.assign(age=plain.index // 8)
+    assert min(design_effect(aged, k) for k in ("age", "a ~ age; c ~ (1 | participant)")) > 2.5
     # Counting each trial twice doubles the variance of every sum.
     assert design_effect(plain.loc[plain.index.repeat(2)]) > 1.8
     assert 1.2 < design_effect(simulate_experiment(400, 8, random, odds=ODDS)) < 1.6

@@ -30,8 +30,16 @@ def regression_design_effect(
     """The user's number, or else the estimate under this design."""
     people, patterns = data.participants, data.patterns
     personal = [each.slope for each in design.varying if each.grouping == (design.person,)]
-    if given is not None or not personal or people is None or patterns is None:
-        return design_effect_for(data, given, model)
+    complete = personal.count(()) == len(model.parameters)
+    if given is not None or not complete or people is None or patterns is None:
+        apart = [
+            each.parameter
+            for each in design.varying
+            if not each.slope
+            and design.person not in each.grouping
+            and len(Units(data).levels(each.grouping)[1]) == len(data)
+        ]
+        return design_effect_for(data, given, model, own_parameters={*apart} == {*model.parameters})
     condition, person, pattern, times = people.canonical().T
     units, root = Units(data, design.person), np.sqrt(times)[:, None]
     rank = np.argsort(np.argsort(people.names))[units.who]

@@ -48,7 +48,7 @@ class Integrator:
         from scipy.stats import multivariate_t
 
         size = len(self.arrow.shared) - self.arrow.fixed
-        return multivariate_t(np.zeros(size), 1.05 * np.eye(size), df=5 + size / 2)
+        return multivariate_t(np.zeros(size), 1.05 * np.eye(size), df=5 + size // 2)
 
     def total(self, population: Population) -> Floats:
         """The log kernel of all rows, with every effect integrated out, for each draw."""
