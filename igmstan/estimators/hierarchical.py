@@ -138,7 +138,8 @@ def _are_cells(data: Selections, moderators: list[str], factors: list[str]) -> b
     """Whether the conditions exist only because trials were grouped by the moderators."""
     if data.grouped_by is None or not moderators:
         return False
-    others = {*map(name_key, data.grouped_by)} - {*map(name_key, moderators)}
+    by = [k for k in data.grouped_by if k not in data.columns or data.columns[k].nunique() != 1]
+    others = {*map(name_key, by)} - {*map(name_key, moderators)}
     # A column `condition` that only names the cells of the factors adds nothing.
     only_names = others == {"condition"} and factors == moderators
     return not others or (only_names and len(Units(data).levels(tuple(factors))[1]) == len(data))
