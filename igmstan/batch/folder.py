@@ -4,7 +4,8 @@ plan/settings.json, and index, rows and answers as plan/*.parquet    written onc
 results/<piece>.parquet    a row for each data set of one piece of the work
 fits/<data set's number>.nc    if the full fits are saved
 
-Each file holds a checksum. In a folder of format 1, only those that were added later do.
+Each file holds a checksum. In a folder of format 1, only those that were added later do. Format 3
+added what a formula needs to know: how trials were grouped, and the name for who answered.
 """
 
 import io
@@ -13,7 +14,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Container
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,14 @@ from igmstan._support.files import BLANK, is_intact, with_checksum, written_atom
 from igmstan._support.seeds import resolve_seed
 from igmstan.errors import BackendError, DamageError, InputError
 from igmstan.estimators.choice import make_estimator
+from igmstan.estimators.hierarchical import Hierarchical
 from igmstan.models.priors import BetaPrior
+from igmstan.options import DEFAULT_LINK
 from .splitting import DataSets
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # What a plan that lacks an option means by it: the behaviour before the option existed.
-_OLD_VALUES = {"design_effect": 1.0}
+_OLD_VALUES = {"design_effect": 1.0, "link": [*DEFAULT_LINK]}
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,7 @@ class Settings:
     piece_size: int
     datasets: int
     seed: int | None
-
-    def make_estimator(self) -> Any:
-        """From the options as JSON keeps them."""
-        options = dict(self.options)
-        if isinstance(options.get("prior"), list):
-            options["prior"] = BetaPrior(*options["prior"])
-        return make_estimator(self.estimator, options)
+    question: dict[str, str] = field(default_factory=dict)
 
     @property
     def pieces(self) -> int:
@@ -73,6 +70,21 @@ class Folder:
     identity: str
     format: int
     implied: dict[str, Any]
+
+    @property
+    def has_formulas(self) -> bool:
+        """Before format 3, every hierarchical fit was `moderators + (1 | condition)`."""
+        return self.format > 2
+
+    def make_estimator(self) -> Any:
+        """From the options as JSON keeps them."""
+        options = dict(self.settings.options)
+        if isinstance(options.get("prior"), list):
+            options["prior"] = BetaPrior(*options["prior"])
+        estimator = make_estimator(self.settings.estimator, options)
+        if isinstance(estimator, Hierarchical):
+            estimator.adapts = self.has_formulas
+        return estimator
 
     @property
     def data(self) -> DataSets:
@@ -232,6 +244,7 @@ def _stored_data(root: Path, identity: str, version: int) -> DataSets:
 def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | None:
     def flat(these: Settings) -> dict[str, object]:
         named = {name: getattr(these, name) for name in ("estimator", "save_fits", "ranks")}
+        named |= these.question
         seed = folder.settings.seed if these.seed is None else these.seed
         return {**named, **these.options, "seed": seed, "the number of data sets": these.datasets}
 
@@ -246,9 +259,12 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
     number = _first_change(stored.index[["stop"]], data.index[["stop"]])
     if number is None and (row := _first_change(stored.rows, data.rows)) is not None:
         number = int(np.searchsorted(data.index["stop"], row, side="right"))
+    if number is None and folder.has_formulas:
+        number = _first_change(stored.index[["origin"]], data.index[["origin"]])
     # Format 1 did not keep who answered.
     if number is None and folder.format > 1:
-        changed = pd.concat([stored.answers, data.answers]).drop_duplicates(keep=False)
+        both = pd.concat([stored.answers, data.answers]).drop(columns="place")
+        changed = both.drop_duplicates(keep=False)
         if len(changed):
             number = int(np.searchsorted(data.index["stop"], changed["row"].min(), side="right"))
     return None if number is None else f"the data of {names[number]!r} have changed"

@@ -18,13 +18,21 @@ from igmstan._support.text import column_names
 from igmstan.backend.programs import prebuilt_only
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator, options_of
+from igmstan.estimators.regression import Regression
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import check_number, check_whole, refuse_unused, unused_options_allowed
+from igmstan.options import (
+    check_link,
+    check_number,
+    check_whole,
+    refuse_unused,
+    unused_options_allowed,
+)
 from igmstan.selections.data import Selections
 from .executors import Slurm, check_slurm, local_processes, run_on_executor, run_on_slurm
 from .folder import Folder, Settings, create_or_resume, open_folder
+from .questions import question_of, term_in
 from .results import Status, status_of
-from .splitting import Source, is_folder, read_datasets
+from .splitting import Needs, Source, is_folder, read_datasets
 from .worker import run_pieces
 
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
@@ -36,11 +44,13 @@ def run_batch(
     source: Source,
     folder: str | os.PathLike[str],
     *,
-    estimator: str = "bayes",
+    estimator: str | None = None,
     dataset_column: str = "dataset",
     reading: Mapping[str, Any] | None = None,
     save_fits: bool = False,
     ranks: bool = False,
+    term: str | None = None,
+    hypothesis: str | None = None,
     seed: int | None = None,
     workers: int | None = None,
     executor: Executor | Slurm | None = None,
@@ -53,11 +63,13 @@ def run_batch(
 
     Args:
         source: a long table (a file, DataFrame or Selections), or a folder with a file for each.
-        estimator: "mle", "bayes" (exact, unless `method="nuts"`) or "hierarchical".
+        estimator: "mle", "bayes" (exact, unless `method="nuts"`), "hierarchical" or "regression".
+            By default "regression" if there is a `formula`, and otherwise "bayes".
         dataset_column: the long table's column that names each row's data set.
         reading: options for `read_selections`.
         save_fits: also save each full fit.
         ranks: rank each column `true_<parameter>` among 99 draws, as calibration does.
+        term, hypothesis: one of them, to test in each regression fit.
         seed: each data set's own seed comes from this and its name. Resuming reuses the stored one.
         workers: local processes; by default one for each CPU that we were given.
         executor: a `Slurm`, or any Executor whose workers see `folder` and the cache.
@@ -65,7 +77,7 @@ def run_batch(
         time_limit: seconds for one data set's chains.
         retry: fit again the data sets that failed or timed out.
         folder: where the plan and the results go.
-        options: for the estimator.
+        options: for the estimator, such as `formula` and `link`.
 
     Returns: how many data sets are done, and how they ended.
 
@@ -73,6 +85,11 @@ def run_batch(
     >>> igm.run_batch(data, "out", dataset_column="content", seed=1).outcomes
     {'ok': 2}
     """
+    if estimator is None:
+        estimator = "regression" if "formula" in options else "bayes"
+    if estimator != "regression":
+        refuse_unused(run_batch, "without a formula", term=term, hypothesis=hypothesis)
+    question = question_of(term, hypothesis)
     given = options_of(estimator, ({"method": "exact"} if estimator == "bayes" else {}) | options)
     first, step = _parse_shard(shard)
     if workers is not None:
@@ -95,19 +112,27 @@ def run_batch(
     reading = {"participant": False, **(reading or {})} if is_old else reading or {}
     with unused_options_allowed() if is_old else nullcontext():
         fitter, stored = make_estimator(estimator, given), _as_json(given)
-        moderators = stored.get("moderators", [])
-        truths = [f"true_{name}" for name in fitter.parameters if ranks]
-        _refuse_unused_on(source, dataset_column, reading, truths)
+        _refuse_unused_on(source, dataset_column, reading)
+        if term is not None:
+            term_in(fitter.formula, term)
         if not fitter.has_draws:
             refuse_unused(run_batch, "on maximum likelihood, which has no draws", ranks=ranks)
         if not fitter.runs_chains:
             refuse_unused(run_batch, "where no chains are run", time_limit=time_limit)
-        data = read_datasets(source, dataset_column, [*moderators, *truths], reading)
+        needs = _needs(fitter, ranks, earlier is None or earlier.has_formulas)
+        data = read_datasets(source, dataset_column, needs, reading)
+        if len(data.rows) and not data.has_truths:
+            refuse_unused(run_batch, "without a column such as `true_a`", ranks=ranks)
         size = _VECTORISED_PIECE if fitter.vectorised and not save_fits and not ranks else 1
-        kinds = data.moderator_kinds(moderators, stored.get("factors", []))
+        kinds = set[str]()
+        if isinstance(fitter, Regression):
+            fixed = [term[0] for term in fitter.formula.terms if len(term) == 1]
+            kinds = data.moderator_kinds(fixed, fitter.formula.factors)
         fitter.refuse_idle_options(kinds, keeps_fits=size == 1)
     seed = None if seed is None else resolve_seed(seed)
-    settings = Settings(estimator, stored, bool(save_fits), ranks, size, len(data.index), seed)
+    settings = Settings(
+        estimator, stored, bool(save_fits), ranks, size, len(data.index), seed, question
+    )
     batch = create_or_resume(folder, settings, data)
     del data
 
@@ -122,16 +147,20 @@ def run_batch(
     return replace(status_of(batch), job=job)
 
 
-def _refuse_unused_on(
-    source: Source, dataset_column: str, reading: Mapping[str, Any], truths: list[str]
-) -> None:
-    """`truths` are the columns to rank, if ranks were asked for."""
+def _needs(fitter: Any, ranks: bool, has_formulas: bool) -> Needs:
+    """A formula's parameters are known only from the data, so any truth may be wanted."""
+    is_regression = isinstance(fitter, Regression)
+    moderators = fitter.structure.get("moderators", []) if is_regression else []
+    if is_regression and has_formulas:
+        return Needs(moderators, fitter.formula.columns, ranks)
+    return Needs([*moderators, *(f"true_{name}" for name in fitter.parameters if ranks)])
+
+
+def _refuse_unused_on(source: Source, dataset_column: str, reading: Mapping[str, Any]) -> None:
     if is_folder(source):
         refuse_unused(run_batch, "on a folder of files", dataset_column=dataset_column)
     if isinstance(source, Selections):
         refuse_unused(run_batch, "on data that are already read", reading=reading or None)
-        if not any(name in source.columns for name in truths):
-            refuse_unused(run_batch, "without a column such as `true_a`", ranks=bool(truths))
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
@@ -158,6 +187,12 @@ def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
     del stored["seed"]
     for name in {"moderators", "factors", "moderated"} & set(stored):
         stored[name] = column_names(stored[name])
+    if not isinstance(stored["link"], str):
+        stored["link"] = [*check_link(stored["link"])]
+    if not isinstance(formula := stored.get("formula", ""), str):
+        stored["formula"] = dict(formula) if isinstance(formula, Mapping) else list(formula)
+        if isinstance(stored["formula"], list) and len(formula) == 1:  # as the command line has it
+            stored["formula"] = stored["formula"][0]
     if "prior" in stored:
         prior = resolve_prior(stored["prior"])
         stored["prior"] = [[*prior.a], [*prior.c]] if isinstance(prior, BetaPrior) else str(prior)

@@ -17,8 +17,10 @@ from igmstan.backend.programs import prebuilt_only
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.estimator import Estimator
 from igmstan.fits.posterior import PosteriorFit
+from igmstan.fits.regression import RegressionFit
 from igmstan.options import unused_options_allowed
 from .folder import Folder, open_folder
+from .questions import answer
 
 RANK_DRAWS = 99
 # A full disk or a killed chain is not the data set's fault, so it stops the worker instead.
@@ -57,7 +59,7 @@ def _fit_piece(folder: Folder, piece: int, seconds: float | None) -> pd.DataFram
         igmstan=current_versions()["igmstan"],
     )
     readable = table.index[table["status"] == "ok"]
-    estimator, parts = folder.settings.make_estimator(), []
+    estimator, parts = folder.make_estimator(), []
     for alike in folder.data.alike(readable):
         if folder.settings.piece_size > 1:
             # If one of them cannot be fitted, each is fitted by itself to find out which.
@@ -85,18 +87,23 @@ def _fit_one(
     try:
         with time_limit(seconds):
             fit = estimator.fit(data := folder.data.selections([number])[0], seed)
+        row = fit.row()
+        if settings.question and isinstance(fit, RegressionFit) and not fit.complaints:
+            row |= answer(fit, settings.question)
     except tuple(_STATUS_OF) as error:
         status = next(status for kind, status in _STATUS_OF.items() if isinstance(error, kind))
         return {"status": status, "reason": str(error)}
-    row = fit.row()
+    if not folder.has_formulas:
+        row.pop("formula", None)
     if fit.complaints:
         row |= {"status": "unconverged", "reason": fit.complaints[0]}
     if settings.ranks and isinstance(fit, PosteriorFit):
         draws = fit.draws()
         spaced = draws.iloc[np.linspace(0, len(draws) - 1, RANK_DRAWS).astype(int)]
         for name in draws:
-            if (truth := data.columns.get(f"true_{name}")) is not None:
-                row[f"{name}_rank"] = (spaced[name] < truth[0]).sum()
+            given = data.columns.get(f"true_{name}", [np.nan])[0]
+            if np.isfinite(truth := pd.to_numeric(given, errors="coerce")):
+                row[f"{name}_rank"] = (spaced[name] < truth).sum()
     if settings.save_fits:
         fit.save(path := folder.saved_fit(number))
         row["file"] = path.relative_to(folder.path).as_posix()
