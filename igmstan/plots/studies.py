@@ -40,8 +40,8 @@ def calibration(ranks: pd.DataFrame, draws: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def design(table: pd.DataFrame, ax: Axes | None) -> Axes:
-    """`table` is indexed by n."""
+def design(table: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
+    """`table` is indexed by n, the people of a `unit` such as "a group"."""
     ax = axes_or_new(ax, (5.6, 3.8))
     labels = {"decisive": "Decisive", "misleading": "Misleading"}
     labels |= {"a_width": "Width of a", "b_width": "Width of b"}
@@ -50,6 +50,8 @@ def design(table: pd.DataFrame, ax: Axes | None) -> Axes:
         style = {**group_style(number), "ls": ":" if name.endswith("width") else "-", "ms": 4}
         handles.append(ax.errorbar(table.index, table[name], 2 * table[f"{name}_mcse"], **style))
     add_legend(ax, handles, list(labels.values()))
-    ax.set(xlabel="Participants in each group", ylabel="Chance, or interval width")
+    ax.set(
+        xlabel=f"Participants {unit.replace('a ', 'in each ')}", ylabel="Chance, or interval width"
+    )
     ax.set_ylim(-0.03, 1.03)
     return ax

@@ -1,7 +1,8 @@
 """Simulation-based calibration: a right sampler ranks the truth uniformly among its draws."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,31 @@ from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
 from igmstan.estimators.choice import make_estimator
-from igmstan.inference.regression.design import Design
-from igmstan.inference.regression.formula import Formula, Varies
+from igmstan.estimators.regression import SCALES
+from igmstan.inference.regression.formula import FormulaText
 from igmstan.inference.regression.population import PopulationPrior
 from igmstan.inference.two_parameter.exact import draw_from_prior
-from igmstan.models.information_gain import information_gain_model
+from igmstan.models.information_gain import InformationGain, information_gain_model
+from igmstan.models.model import Arrays
 from igmstan.models.priors import BetaPrior, resolve_prior
-from igmstan.options import DEFAULT_EPSILON, DEFAULT_LEVEL, check_choice, check_whole, refuse_unused
-from igmstan.selections.data import MAX_N
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LEVEL,
+    DEFAULT_LINK,
+    Link,
+    check_choice,
+    check_link,
+    check_whole,
+    refuse_unused,
+)
+from igmstan.selections.cards import CARDS
+from igmstan.selections.data import MAX_N, Selections, make_selections
+from igmstan.selections.reading.read import Data, as_selections, read_selections
 from .simulated import FolderPath, simulated_datasets, study
+from .trials import DATASET, Trials, check_total, stacked
 
+_USUAL_FORMULA = "content + (1 | participant)"
+_PRIOR_OPTIONS = ("formula", "factors", "epsilon", "link", *SCALES)
 _BINS = 10
 _ALPHA = 0.01
 # Exact draws that replace chains are always calibrated, so they could hide a broken sampler.
@@ -81,14 +97,17 @@ class Calibration:
 
 
 def calibration_study(
-    estimator: str = "hierarchical",
+    estimator: str | None = None,
     *,
+    formula: FormulaText | None = None,
+    data: Data | None = None,
     simulations: int = 500,
     n: int = 30,
     conditions: int | None = None,
     true_prior: str | BetaPrior | None = None,
     true_sigma_scale: float | None = None,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link | Literal["free"] = DEFAULT_LINK,
     seed: int | None = None,
     folder: FolderPath | None = None,
     **options: Any,
@@ -96,9 +115,14 @@ def calibration_study(
     """Draw parameters from the prior, simulate, fit by NUTS, and rank the truth.
 
     Args:
-        estimator: "bayes" (one condition) or "hierarchical".
+        estimator: "bayes" (one condition), "hierarchical" or "regression". By default the last if
+            there is a `formula`, and otherwise "hierarchical".
+        formula: as in `fit_regression`; by default "content + (1 | participant)".
+        data: the formula's design. Its answers are ignored. By default `n` participants, of `age`
+            child or adult, each answer 4 of `item` under each `content`, abstract and deontic.
         simulations, conditions, n: data sets, conditions in each (8), and participants in those.
         true_prior, true_sigma_scale: simulate from another prior, to see the check fail.
+        link: as in `fit_regression`. A free one is drawn from its prior, and ranked.
         epsilon, seed, folder, options: as in `recovery_study`.
 
     Returns: the ranks, their test of uniformity, and whether it `passed`.
@@ -106,45 +130,106 @@ def calibration_study(
     >>> igm.calibration_study("bayes", simulations=50, workers=1, seed=1).passed
     True
     """
-    check_choice("estimator", estimator, ("bayes", "hierarchical"))
-    simulations = check_whole("simulations", simulations, 50, 100_000)
-    model, people = information_gain_model(epsilon), np.array(check_whole("n", n, 1, MAX_N))
-    prior = resolve_prior(true_prior or options.get("prior", "uniform"))
-    scale = true_sigma_scale or options.get("sigma_scale", 1)
-    scale = make_estimator("hierarchical", {"sigma_scale": scale}, model).structure["sigma_scale"]
-    if estimator == "hierarchical":
-        conditions = check_whole("conditions", 8 if conditions is None else conditions, 2, 10_000)
-    else:
-        unused = {"conditions": conditions, "true_sigma_scale": true_sigma_scale}
-        refuse_unused(calibration_study, "without the hierarchical estimator", **unused)
-        conditions = 1
+    if estimator is None:
+        estimator = "hierarchical" if formula is None else "regression"
+    check_choice("estimator", estimator, ("bayes", "hierarchical", "regression"))
+    simulations, n = (
+        check_whole("simulations", simulations, 50, 100_000),
+        check_whole("n", n, 1, MAX_N),
+    )
     refuse_unused(fit_bayes, "on ranks", level=options.get("level", DEFAULT_LEVEL))
     if options.get("design_effect") not in (None, 1):
         raise InputError("A calibration simulates independent choices, so leave design_effect out.")
+    options |= {"epsilon": epsilon, "link": link}
+    if estimator != "hierarchical":
+        refuse_unused(
+            calibration_study, "without the hierarchical estimator", conditions=conditions
+        )
+    if estimator == "regression":
+        options |= {"formula": _USUAL_FORMULA if formula is None else formula, "design_effect": 1}
+    else:
+        refuse_unused(calibration_study, "without the regression estimator", formula=formula)
+        if data is not None:
+            raise InputError("`data` is the design of a formula, so give a `formula` too.")
+    centres = resolve_prior(true_prior or options.get("prior", "uniform"))
+
+    if estimator == "bayes":
+        where = "without the hierarchical or regression estimator"
+        refuse_unused(calibration_study, where, true_sigma_scale=true_sigma_scale)
+        options = {"method": "nuts", **options}
+        simulate = partial(_pooled, information_gain_model(epsilon, check_link(link)), centres, n)
+    else:
+        # The estimator whose prior the truth comes from.
+        own = {name: options[name] for name in _PRIOR_OPTIONS if name in options}
+        own |= {} if true_sigma_scale is None else {"sigma_scale": true_sigma_scale}
+        true = make_estimator(estimator, own)
+        layout = true.arranged(_layout(estimator, data, n, conditions))
+        if not true.formula.varying:
+            refuse_unused(
+                calibration_study, "without a grouping term", true_sigma_scale=true_sigma_scale
+            )
+        if estimator == "regression":
+            check_total(simulations * layout.trials)
+        simulate = partial(_structured, true.prior(layout), centres, layout)
 
     with study(folder, seed, options) as (seed, fit_all):
-        random = random_stream(seed, "calibration")
-        theta = draw_from_prior(model, prior, simulations, random)[:, None]
-        truth = model.report(theta[:, 0])
-        if estimator == "hierarchical":
-            population = PopulationPrior(
-                model, Design(Formula({}, tuple(Varies((), (), k) for k in "ac")), {}), scale
-            ).draw(simulations, random)
-            population = replace(population, coefficients=theta.swapaxes(1, 2))
-            truth = population.main()
-            means, sigma = (
-                np.moveaxis(v, -1, 0)
-                for v in (population.means(np.ones((conditions, 1))), population.sigma[:, None])
-            )
-            theta = np.moveaxis(random.normal(means, sigma), 0, -1)
-        else:
-            options = {"method": "nuts", **options}
-        data = simulated_datasets(model, theta, people, random)
-        known = {f"true_{name}": values.repeat(conditions) for name, values in truth.items()}
-        data = replace(data, columns=data.columns.assign(**known))
-        results = fit_all(data, estimator, epsilon=epsilon, ranks=True, **options)
+        simulated, truth = simulate(simulations, random_stream(seed, "calibration"))
+        known = pd.DataFrame(truth).add_prefix("true_").iloc[simulated.columns[DATASET] - 1]
+        simulated = replace(simulated, columns=simulated.columns.join(known.reset_index(drop=True)))
+        results = fit_all(simulated, estimator, ranks=True, **options)
     ranks = results.reindex(columns=[f"{name}_rank" for name in truth]).set_axis([*truth], axis=1)
     outcomes = {str(name): int(size) for name, size in results["status"].value_counts().items()}
     sampled = options.get("method", "nuts") == "nuts"
     replaced = sampled and np.isin(results.get("method", ""), ["exact", "importance"])
     return Calibration(ranks.dropna().astype(int), outcomes, int(np.sum(replaced)), seed)
+
+
+def _layout(estimator: str, data: Data | None, n: int, conditions: int | None) -> Selections:
+    """The data whose design is simulated."""
+    if estimator == "hierarchical":
+        conditions = check_whole("conditions", 8 if conditions is None else conditions, 2, 10_000)
+        return make_selections(np.zeros((conditions, 4)), n)
+    if data is not None:
+        refuse_unused(calibration_study, "beside `data`", n=n)
+        return as_selections(data, None)
+    person, content, item = np.indices((check_whole("n", n, 4, 10_000), 2, 4)).reshape(3, -1)
+    columns = {"participant": person + 1, "age": np.array(["child", "adult"])[person % 2]}
+    columns |= {
+        "content": np.array(["abstract", "deontic"])[content],
+        "item": np.char.add("rule", (item + 1).astype(str)),
+    }
+    table = pd.DataFrame(columns | dict.fromkeys(CARDS, 0))
+    return read_selections(table, participant="participant")
+
+
+def _pooled(
+    model: InformationGain, prior: Any, n: int, size: int, random: np.random.Generator
+) -> tuple[Selections, Arrays]:
+    theta = draw_from_prior(model, prior, size, random)
+    return simulated_datasets(model, theta[:, None], np.array(n), random), model.report(theta)
+
+
+def _structured(
+    prior: PopulationPrior, centres: Any, layout: Selections, size: int, random: np.random.Generator
+) -> tuple[Selections, Arrays]:
+    """`centres` is the prior of a0 and c0."""
+    model = cast(InformationGain, prior.model)
+    theta, population = draw_from_prior(model, centres, size, random), prior.draw(size, random)
+    population.coefficients[..., 0] = theta
+    if () in prior.design.groupings.values():
+        # Counts suffice, and are drawn in the order that a folder of an earlier release needs.
+        logits = (population.coefficients[..., :1], population.sigma[..., None])
+        means, sigma = (values.swapaxes(0, 1) for values in logits)
+        theta = np.moveaxis(random.normal(means, sigma, (len(means), size, len(layout))), 0, -1)
+        data = simulated_datasets(model, theta, layout.n, random, link=population.link)
+    else:
+        trials = Trials(layout, prior.design)
+        each = (trials.log_odds(population.at(slice(k, k + 1)), random) for k in range(size))
+        data = stacked([trials.answered(log_odds, random) for log_odds in each])
+    return data, _distinct(population.named())
+
+
+def _distinct(truth: Arrays) -> Arrays:
+    """Without rows that only mirror an earlier one, as a factor's second of two levels does."""
+    alike = np.tril(np.abs(np.corrcoef([*truth.values()])) > 1 - 1e-9, -1).any(axis=1)
+    return {name: truth[name] for name, repeats in zip(truth, alike, strict=True) if not repeats}

@@ -1,18 +1,39 @@
 """Design analysis: how many participants do I need?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
-from igmstan._support.arrays import ArrayLike
-from igmstan._support.seeds import random_stream
-from igmstan.errors import InputError
+from igmstan._support.arrays import ArrayLike, Ints
+from igmstan._support.seeds import random_stream, resolve_seed
+from igmstan.batch.questions import question_of
+from igmstan.batch.run import run_batch
+from igmstan.errors import AccuracyError, InputError
+from igmstan.estimators.choice import make_estimator
+from igmstan.estimators.estimator import Pool
+from igmstan.fits.fit import Fit
+from igmstan.fits.regression import RegressionFit
+from igmstan.inference.design_effect import design_effect_for
 from igmstan.models.information_gain import information_gain_model
-from igmstan.options import DEFAULT_EPSILON, check_number, check_whole
-from igmstan.selections.data import make_selections
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LINK,
+    Link,
+    check_design_effect,
+    check_number,
+    check_whole,
+    refuse_unused,
+)
+from igmstan.selections.data import Effective, Selections, make_selections
+from .plans import Groups, LikeFit, Plan, simulate_studies
 from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
+from .trials import stacked
+
+_OF_BATCHES = ("workers", "executor", "time_limit", "retry", "save_fits", "shard")
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,12 +44,16 @@ class DesignAnalysis:
         table: the chance of a `decisive` Bayes factor for the truth and of a `misleading` one
             against it, and a group's mean interval widths, each with its Monte Carlo error.
         truth: "same" if the groups were given equal parameters, and otherwise "both_differ".
+            `from_fit`, it is the term or hypothesis that was tested, which need not be true.
+        unit: what n counts the people of.
     """
 
     table: pd.DataFrame
     truth: str
     threshold: float
     seed: int
+    unit: str = "a group"
+    from_fit: bool = False
 
     def summary(self) -> pd.DataFrame:
         """A row for each n."""
@@ -44,81 +69,171 @@ class DesignAnalysis:
         """The two chances and the interval widths against n, ± 2 Monte Carlo errors."""
         from igmstan.plots.studies import design
 
-        return design(self.table, ax)
+        return design(self.table, self.unit, ax)
 
     def __repr__(self) -> str:
         needed = self.required_n()
-        answer = f"n = {needed:,} a group gives" if needed else "No n that was tried gives"
+        answer = f"n = {needed:,} {self.unit} gives" if needed else "No n that was tried gives"
+        tested = self.truth if self.from_fit else f"the true hypothesis ({self.truth})"
+        failures = int(self.table["failures"].sum())
+        left_out = f" {failures:,} of the studies gave none, and are left out." * bool(failures)
         return (
             f"Design analysis, seed {self.seed}\n\n"
             f"{self.table.to_string(float_format='{:.3f}'.format)}\n\n{answer} an 80% chance of a "
-            f"Bayes factor of {self.threshold:g} or more for the true hypothesis ({self.truth})."
+            f"Bayes factor of {self.threshold:g} or more for {tested}.{left_out}"
         )
 
 
 def design_study(
-    a: ArrayLike,
-    b: ArrayLike,
-    n: ArrayLike,
+    a: ArrayLike | RegressionFit | None = None,
+    b: ArrayLike | None = None,
+    n: ArrayLike | None = None,
     *,
-    replicates: int = 500,
+    trials: int = 1,
+    sigma_a: float = 0.0,
+    sigma_c: float = 0.0,
+    within: bool = False,
+    fit: RegressionFit | None = None,
+    term: str | None = None,
+    hypothesis: str | None = None,
+    replicates: int | None = None,
     threshold: float = 10,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
     seed: int | None = None,
     folder: FolderPath | None = None,
     **options: Any,
 ) -> DesignAnalysis:
-    """Simulate groups at the given a and b for each n, and test `both_differ` against `same`.
+    """Simulate studies of each size n, and analyse each as the real one would be.
+
+    Groups at the given a and b test `both_differ` against `same`. Studies like an earlier `fit`
+    test its `term` or `hypothesis`.
 
     Args:
-        a, b: each group's true Pr(p) and Pr(q).
-        n, replicates: the sizes of a group to try, and the studies to simulate at each.
+        a, b: each group's true Pr(p) and Pr(q). A fit in place of `a` is `fit`.
+        n: the sizes to try: people in a group, or in each between-person cell of a fit.
+        trials: how many a person gives in a group.
+        sigma_a, sigma_c: the SDs between people of logit a and logit c.
+        within: every person is in every group.
+        fit: a regression or hierarchical fit. Each study's truth is one of its posterior draws.
+        term, hypothesis: which of them to test, as in the fit's `terms` and `hypothesis`.
+        replicates: the studies to simulate at each n: 500, or 100 where each needs chains.
         threshold: a Bayes factor this large either way is decisive or misleading.
-        design_effect: the counts vary that much more, as real ones do, and are fitted with it.
-        epsilon, seed, folder, options: as in `recovery_study`.
+        design_effect: how much more real choices vary than independent ones; by default 1, or the
+            fit's. With trials, spreads, `within` or a fit, that is between a trial's four
+            choices, and each study estimates its own.
+        epsilon, link, seed, folder, options: as in `recovery_study`.
 
     Returns: the chance of a decisive result and the intervals' widths, at each n.
 
     >>> igm.design_study([0.2, 0.4], [0.3, 0.6], [10, 40], replicates=50, seed=1).required_n()
     40
     """
-    model, sizes = information_gain_model(epsilon), np.unique(sample_sizes(n))
+    if isinstance(a, Fit) and fit is None:
+        a, fit = None, a
+    if n is None or [a is None, b is None] != [fit is not None] * 2:
+        raise InputError("Give a, b and n, or else an earlier fit and n=[...].")
+    sizes = np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
-    theta = model.logits_of(a, b).reshape(-1, 2)
-    groups = len(theta)
-    if groups < 2:
-        raise InputError("Give an a and a b for each of two or more groups.")
-    replicates = check_whole("replicates", replicates, 10, 2_000_000 // ((groups + 1) * len(sizes)))
-    people = sizes.repeat(replicates)
+    design_effect = check_design_effect(design_effect)
+    people = {"trials": trials, "sigma_a": sigma_a, "sigma_c": sigma_c, "within": within}
+    plan: Plan
+    if fit is not None:
+        refuse_unused(
+            design_study, "with a fit, which sets it", **people, epsilon=epsilon, link=link
+        )
+        plan = LikeFit(fit, question_of(term, hypothesis))
+    else:
+        refuse_unused(design_study, "without an earlier fit", term=term, hypothesis=hypothesis)
+        model = information_gain_model(epsilon, link)
+        theta = model.logits_of(cast(ArrayLike, a), cast(ArrayLike, b)).reshape(-1, 2)
+        plan = Groups(model, theta, trials, (sigma_a, sigma_c), within)
+    if replicates is None:
+        replicates = 100 if plan.samples else 500
+    replicates = check_whole(
+        "replicates", replicates, 10, 2_000_000 // ((plan.cells + 1) * len(sizes))
+    )
+    each_n, options = sizes.repeat(replicates), plan.options | options
 
-    with study(folder, seed, options) as (seed, fit_all):
-        random = random_stream(seed, "design")
-        each = simulated_datasets(model, theta, people[:, None], random, design_effect)
-        # Each study's groups by themselves, and then added up as `same` has them.
-        by_group = each.counts.reshape(-1, groups, 4)
-        counts = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1)
-        totals = np.outer(people, [*[1] * groups, groups])
-        data = make_selections(counts.reshape(-1, 4), totals.ravel())
-        data = replace(data, columns=pd.DataFrame({"dataset": data.labels}))
-        results = fit_all(data, "bayes", epsilon=epsilon, design_effect=design_effect, **options)
+    if isinstance(plan, Groups) and plan.is_of_counts:
+        with study(folder, seed, options) as (seed, fit_all):
+            random = random_stream(seed, "design")
+            each = simulated_datasets(
+                plan.model, plan.theta, each_n[:, None], random, design_effect
+            )
+            data = _with_totals(each.counts, each.n, plan.cells)
+            results = fit_all(data, "bayes", design_effect=design_effect, **options)
+        found = _exact_outcomes(plan, data.effective(design_effect or 1), results)
+    elif plan.samples:
+        with study(folder, seed, options) as (seed, fit_all):
+            studies = simulate_studies(plan, each_n, design_effect, seed)
+            results = fit_all(stacked([*studies]), "regression", **options)
+        found = _sampled_outcomes(plan, results)
+    else:
+        where = "here, since groups of different people are compared exactly, without a batch"
+        refuse_unused(design_study, where, folder=folder)
+        refuse_unused(run_batch, where, **{k: options.pop(k) for k in _OF_BATCHES if k in options})
+        seed = resolve_seed(seed)
+        found = _compared(plan, simulate_studies(plan, each_n, design_effect, seed), options)
+
+    for_truth = found.pop("log_bayes_factor") * (-1 if plan.truth == "same" and fit is None else 1)
+    rows = [_performance(for_truth[each_n == k], found[each_n == k], threshold) for k in sizes]
+    table = pd.DataFrame(rows, pd.Index(sizes, name="n"))
+    return DesignAnalysis(table, plan.truth, threshold, seed, plan.unit, fit is not None)
+
+
+def _performance(log_factors: pd.Series, widths: pd.DataFrame, threshold: float) -> dict[str, Any]:
+    good = log_factors.notna()
+    row = share_with_error("decisive", log_factors[good].to_numpy() >= np.log(threshold))
+    row |= share_with_error("misleading", log_factors[good].to_numpy() < -np.log(threshold))
+    for name in widths:
+        mean: Any = widths.loc[good, name]
+        row[str(name)], row[f"{name}_mcse"] = mean.mean(), mean.sem()
+    return row | {"failures": (~good).sum()}
+
+
+def _with_totals(counts: Ints, n: Ints, groups: int) -> Selections:
+    """Each study's groups by themselves, and then added up as `same` has them."""
+    by_group = np.column_stack([counts, n]).reshape(-1, groups, 5)
+    rows = np.concatenate([by_group, by_group.sum(axis=1, keepdims=True)], axis=1).reshape(-1, 5)
+    data = make_selections(rows[:, :4], rows[:, 4])
+    return replace(data, columns=pd.DataFrame({"dataset": data.labels}))
+
+
+def _compared(plan: Plan, studies: Iterable[Selections], options: dict[str, Any]) -> pd.DataFrame:
+    """As `compare_groups` does it: a study's groups share the design effect of its own trials."""
+    estimator = make_estimator("bayes", {"method": "exact"} | options)
+    each = [(own.counts, own.n, design_effect_for(own, None, plan.model)) for own in studies]
+    counts, n, effects = zip(*each, strict=True)
+    data = _with_totals(np.vstack(counts), np.concatenate(n), plan.cells)
+    effective = data.effective(effect := np.repeat(effects, plan.cells + 1))
+    results = estimator.solve(Pool(data, effective, {"design_effect": effect}))
+    return _exact_outcomes(plan, effective, results)
+
+
+def _exact_outcomes(plan: Plan, effective: Effective, results: Any) -> pd.DataFrame:
+    """Each study's evidence for a difference, and its groups' mean interval widths."""
 
     def by_study(values: ArrayLike) -> np.ndarray:
-        return np.asarray(values).reshape(len(sizes), replicates, groups + 1)
+        return np.asarray(values).reshape(-1, plan.cells + 1)
 
-    coefficients = model.family.log_coefficients(*data.effective(design_effect or 1))
+    coefficients = plan.model.family.log_coefficients(*effective)
     kernel = by_study(results["log_marginal_likelihood"] - coefficients)
-    differ = bool(np.ptp(theta, axis=0).any())
-    for_truth = (kernel[..., :-1].sum(axis=2) - kernel[..., -1]) * (1 if differ else -1)
-    rows = []
-    for size, log_factors in enumerate(for_truth):
-        good = np.isfinite(log_factors)
-        row = share_with_error("decisive", log_factors[good] >= np.log(threshold))
-        row |= share_with_error("misleading", log_factors[good] < -np.log(threshold))
-        for name in model.main:
-            widths = by_study(results[f"{name}_upper"] - results[f"{name}_lower"])[size, good, :-1]
-            mean: Any = pd.Series(widths.mean(axis=1))
-            row[f"{name}_width"], row[f"{name}_width_mcse"] = mean.mean(), mean.sem()
-        rows.append(row | {"failures": (~good).sum()})
-    table = pd.DataFrame(rows, pd.Index(sizes, name="n"))
-    return DesignAnalysis(table, "both_differ" if differ else "same", threshold, seed)
+    found = {"log_bayes_factor": kernel[:, :-1].sum(axis=1) - kernel[:, -1]}
+    for name in plan.model.main:
+        widths = by_study(results[f"{name}_upper"] - results[f"{name}_lower"])
+        found[f"{name}_width"] = widths[:, :-1].mean(axis=1)
+    return pd.DataFrame(found)
+
+
+def _sampled_outcomes(plan: Plan, results: pd.DataFrame) -> pd.DataFrame:
+    if "log_bayes_factor" not in results:
+        raise AccuracyError(f"No simulated study gave a Bayes factor. {results['reason'].iloc[0]}")
+    found = results[["log_bayes_factor", *(f"{name}_width" for name in plan.model.main)]]
+    if "posterior_probability" not in results:
+        return found
+    # Against no restriction, the factor for one order cannot pass 2. So it is weighed against its
+    # complement. For an equality the change in the odds is the Bayes factor as it stands.
+    after, before = (logit(results[f"{when}_probability"]) for when in ("posterior", "prior"))
+    return found.assign(log_bayes_factor=after - before)

@@ -13,7 +13,15 @@ from igmstan._support.text import column_names
 from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
 from igmstan.models.information_gain import information_gain_model
-from igmstan.options import DEFAULT_EPSILON, check_choice, check_number, check_whole, refuse_unused
+from igmstan.options import (
+    DEFAULT_EPSILON,
+    DEFAULT_LINK,
+    Link,
+    check_choice,
+    check_number,
+    check_whole,
+    refuse_unused,
+)
 from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
 
 _PAPER_VALUES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -94,6 +102,7 @@ def recovery_study(
     sigma_a: float = 0.0,
     sigma_c: float = 0.0,
     epsilon: float = DEFAULT_EPSILON,
+    link: Link = DEFAULT_LINK,
     seed: int | None = None,
     folder: FolderPath | None = None,
     **options: Any,
@@ -105,7 +114,7 @@ def recovery_study(
         estimators: by default "mle" and "bayes", or "hierarchical" with several conditions.
         conditions, sigma_a, sigma_c: conditions of n people in each data set, and their spreads
             around (a, b).
-        epsilon, seed: as in `fit_bayes`.
+        epsilon, link, seed: as in `fit_bayes`. The first two hold in simulating and in fitting.
         folder: keeps the fits, so that the study can resume or go to a cluster.
         options: for `run_batch`.
 
@@ -115,7 +124,7 @@ def recovery_study(
     >>> study.summary()["bias"].abs().lt(0.01).tolist()
     [True, True]
     """
-    model, sizes = information_gain_model(epsilon), sample_sizes(n)
+    model, sizes = information_gain_model(epsilon, link), sample_sizes(n)
     replicates = check_whole("replicates", replicates, 2, 1_000_000)
     conditions = check_whole("conditions", conditions, 1, 10_000)
     given = {"sigma_a": sigma_a, "sigma_c": sigma_c}
@@ -126,6 +135,8 @@ def recovery_study(
         a, b, _ = model.derive(np.dstack(np.meshgrid(*[_PAPER_VALUES] * 2, indexing="ij"))).values()
     default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
     names = default if estimators is None else column_names(estimators)
+    for name in names:
+        check_choice("estimator", name, ("mle", "bayes", "hierarchical"))
     if conditions == 1:
         refuse_unused(recovery_study, "with one condition", **given)
         if "hierarchical" in names:
@@ -148,7 +159,9 @@ def recovery_study(
         effect = options.get("design_effect")
         data = simulated_datasets(model, theta, sizes[size, None], random, effect)
         for estimator in names:
-            results = fit_all(data, estimator, epsilon=epsilon, **options_by_estimator[estimator])
+            results = fit_all(
+                data, estimator, epsilon=epsilon, link=link, **options_by_estimator[estimator]
+            )
             truths: Mapping[str, Any] = true
             if estimator == "hierarchical":
                 truths = {**{f"{name}0": truth for name, truth in true.items()}, **spreads}

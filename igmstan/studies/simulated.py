@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,6 @@ from igmstan.batch.folder import open_folder
 from igmstan.batch.results import collect_batch
 from igmstan.batch.run import run_batch
 from igmstan.errors import InputError
-from igmstan.inference.predictions import simulate_conditions
 from igmstan.models.model import Model
 from igmstan.options import check_design_effect, refuse_unused
 from igmstan.selections.data import Selections, make_selections
@@ -69,13 +67,22 @@ def simulated_datasets(
     n: Ints,
     random: np.random.Generator,
     design_effect: float | None = None,
+    link: Floats | None = None,
 ) -> Selections:
-    """`n` broadcasts to data sets × conditions, and `theta` too before its last axis."""
+    """Card counts. `n` broadcasts to data sets × conditions, and `theta` too before its last axis.
+
+    `link` is each data set's `Population.link`.
+    """
     shape = np.broadcast_shapes(theta.shape[:-1], n.shape)
     rows = np.broadcast_to(theta, (*shape, theta.shape[-1])).reshape(-1, theta.shape[-1])
     people, effect = np.broadcast_to(n, shape).ravel(), check_design_effect(design_effect) or 1
     dataset = pd.DataFrame({"dataset": np.arange(1, shape[0] + 1).repeat(shape[1])})
-    return replace(simulate_conditions(model, rows, people, effect, random), columns=dataset)
+    log_cells = model.log_cells(rows)
+    if link is not None:
+        log_cells = model.relinked(log_cells, link.repeat(shape[1], axis=0))
+    return make_selections(
+        model.family.draw(people, log_cells, effect, random), people, columns=dataset
+    )
 
 
 def share_with_error(name: str, happened: np.ndarray) -> dict[str, float]:
