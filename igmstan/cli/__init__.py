@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from igmstan.errors import AccuracyError, BackendError, FitWarning, InputError
-from .arguments import make_parser
+from .arguments import make_parser, with_link_joined
 
 USER_MISTAKE, CANNOT_WORK, INTERRUPTED = 2, 1, 130
 
@@ -28,7 +28,7 @@ def _collector_paused() -> Iterator[None]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    given = vars(make_parser().parse_args(argv))
+    given = vars(make_parser().parse_args(with_link_joined(sys.argv[1:] if argv is None else argv)))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imported only now, so that --help is instant.

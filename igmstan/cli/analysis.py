@@ -9,11 +9,11 @@ import igmstan as igm
 from igmstan._support.files import write_file
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import format_table
-from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import announced
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.fits.regression import RegressionFit
+from .questions import QUESTIONS, answers, check_questions
 from .shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 
 
@@ -21,24 +21,27 @@ def read(given: Given) -> None:
     print(read_file(given).to_frame().to_string(index=False))
 
 
-def fit(given: Given) -> None:
-    wanted = take(given, ["json", "conditions", "check", "report", "save"])
+def _check_outputs(given: Given, wanted: Given) -> None:
     check_outputs(given, wanted.get("report"), wanted.get("save"))
     if "report" in wanted:
         from igmstan.report.page import check_report_path
 
         check_report_path(wanted["report"])
+
+
+def fit(given: Given) -> None:
+    wanted, asked = take(given, ["json", "check", "report", "save"]), take(given, QUESTIONS)
+    _check_outputs(given, wanted)
     data = read_file(given, given.get("moderators", ()))
-    estimator = given.pop("estimator", "hierarchical" if len(data) > 1 else "bayes")
-    if "conditions" in wanted and estimator != "hierarchical":
-        raise InputError("--conditions needs the hierarchical estimator.")
+    usual = "regression" if "formula" in given else "hierarchical" if len(data) > 1 else "bayes"
+    estimator = given.pop("estimator", usual)
     fitter = make_estimator(estimator, with_prior(given))
+    check_questions(asked, fitter, data)
     result = announced(fitter.fit(data, resolve_seed(given.get("seed"))))
     for note in result.notes:
         print(f"Note: {note}", file=sys.stderr)
 
-    hierarchical = result if isinstance(result, RegressionFit) else None
-    conditions = hierarchical.conditions() if hierarchical and "conditions" in wanted else None
+    found = answers(asked, result) if isinstance(result, RegressionFit) else {}
     findings = igm.check_fit(result).findings() if "check" in wanted else None
     if "json" in wanted:
         document = {"estimator": estimator, "parameters": nested(result.summary())}
@@ -48,16 +51,15 @@ def fit(given: Given) -> None:
         if isinstance(result, PosteriorFit):
             checks = result.diagnostics
             document["diagnostics"] = {"converged": checks.converged, **checks.statistics()}
-        if hierarchical and hierarchical.population.design.terms:
-            document["levels"] = nested(hierarchical.levels())
-            document["contrasts"] = nested(hierarchical.contrasts())
-        if conditions is not None:
-            document["conditions"] = nested(conditions)
+        if isinstance(result, RegressionFit) and result.design.terms:
+            document["levels"] = nested(result.levels())
+            document["contrasts"] = nested(result.contrasts())
+        document |= {name: each.document for name, each in found.items()}
         print_json(document | ({"checks": findings} if findings else {}))
     else:
         print(result.results_text())
-        if conditions is not None:
-            print(f"\n{format_table(conditions).to_string()}")
+        for each in found.values():
+            print(f"\n{each.text}")
         if findings:
             print("", *findings, sep="\n")
     if "save" in wanted:
@@ -68,6 +70,7 @@ def fit(given: Given) -> None:
 
 def compare(given: Given) -> None:
     group, as_json = given.pop("group"), given.pop("json", False)
+    _check_outputs(given, wanted := take(given, ["report"]))
     data = read_file(given, [group])
     level, seed = take(given, ["level"]), resolve_seed(given.pop("seed", None))
     with warnings.catch_warnings(record=True) as caught:
@@ -80,14 +83,23 @@ def compare(given: Given) -> None:
     if as_json:
         tables = {"hypotheses": nested(table), "differences": nested(differences)}
         remarks = {"warnings": list(kinds), "notes": list(data.notes)}
-        print_json(tables | remarks | {"design_effect": effect, "seed": seed})
-        return
+        chosen = {"formula": table.attrs["formula"]} if "formula" in table.attrs else {}
+        print_json(tables | remarks | chosen | {"design_effect": effect, "seed": seed})
+    else:
+        _print_comparison(table, differences, seed)
+    if "report" in wanted:
+        igm.write_report(table, wanted["report"])
+
+
+def _print_comparison(table: Any, differences: Any, seed: int) -> None:
     formats: Any = {"bayes_factor": "{:.4g}".format, "numerical_error": "{:.1g}".format}
     shown = table.drop(columns=["prior", "design_effect"])
     options: Any = {"float_format": "{:.3f}".format, "na_rep": "withheld", "index_names": False}
     print(shown.to_string(formatters=formats, **options))
     print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`.")
-    print(f"Design effect {effect:.3g}. Seed {seed}.")
+    if "formula" in table.attrs:
+        print(f"Formula, if both differ: {table.attrs['formula']}")
+    print(f"Design effect {table.attrs['design_effect']:.3g}. Seed {seed}.")
     print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")
 
 

@@ -1,13 +1,15 @@
 """The commands' arguments. One that is not given is absent, so Python's default applies."""
 
 import argparse
+import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 READING = ["by", "cards", "chosen", "n_column", "layout", "sheet", "decimal", "delimiter"]
 READING += ["encoding", "keep_totals", "keep_na", "participant", "trial", "where", "blank"]
 SLURM = ("partition", "account", "minutes", "memory_gb", "cpus", "tasks", "array_limit", "wait")
-_ESTIMATORS = ["mle", "bayes", "hierarchical"]
+_ESTIMATORS = ["mle", "bayes", "hierarchical", "regression"]
 Parser = argparse.ArgumentParser
 
 
@@ -23,6 +25,32 @@ def make_parser() -> Parser:
     _command(commands, "setup", "setup:setup", "install CmdStan if need be, and build everything")
     _command(commands, "doctor", "setup:doctor", "show what is installed, and what to do")
     return parser
+
+
+def with_link_joined(arguments: Sequence[str]) -> list[str]:
+    """`--link -4.4 16.5` as one word, which argparse can take neither for an option nor a file."""
+    joined: list[str] = []
+    for word in arguments:
+        is_number = re.fullmatch(r"[-+]?\.?\d[-+\d.,eE]*", word)
+        if is_number and joined[-1:] == ["--link"]:
+            joined[-1] += f"={word}"
+        elif is_number and joined and re.fullmatch(r"--link=[-+\d.eE]+,?", joined[-1]):
+            joined[-1] = f"{joined[-1].rstrip(',')},{word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def _link(text: str) -> str | tuple[float, float]:
+    if text == "free":
+        return text
+    try:
+        intercept, slope = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            "give `free`, or an intercept and a slope, as in --link -4.4 16.5"
+        ) from None
+    return intercept, slope
 
 
 class _Options:
@@ -67,6 +95,9 @@ def _analysis_commands(commands: Any) -> None:
     add("--estimator", "default: bayes for one condition, else hierarchical", choices=_ESTIMATORS)
     add.switch("--json", "print JSON in place of a table")
     add.switch("--conditions", "also print each condition's estimates")
+    add.switch("--terms", "also print a Bayes factor for each fixed term")
+    add("--hypothesis", "also weigh this; may be repeated", "TEXT", action="append")
+    add("--effects", "also print the estimates for each level of this grouping", "COLUMN")
     add.switch("--check", "also print the model checks")
     add("--report", "write a self-contained report", "FILE.html")
     add("--save", "save the fit", "FILE.nc")
@@ -77,7 +108,8 @@ def _analysis_commands(commands: Any) -> None:
     add("--by", "the column that names the groups", "COLUMN", dest="group", required=True)
     add.switch("--json", "print JSON in place of tables")
     add.of_model("prior", "sigma_scale", "factor_scale", "epsilon", "design_effect", "level")
-    add.of_model("seed")
+    add.of_model("link", "seed")
+    add("--report", "write a self-contained report", "FILE.html")
     _files(add, "--group-by")
     _files(_command(commands, "read", "analysis:read", "show how a file is read"))
 
@@ -89,6 +121,7 @@ def _batch_commands(commands: Any) -> None:
     add("--estimator", "default: bayes, by the exact method", choices=_ESTIMATORS)
     add("--dataset-column", "names each row's data set (default: dataset)", "COLUMN")
     add.switch("--save-fits", "also save each full fit")
+    _question_options(add)
     add("--shard", "do the I-th of N shares, from 1", "I/N")
     add("--output", "collect into a .csv or .parquet file when done", "FILE")
     add.group("the model and its estimator").of_model(*_MODEL)
@@ -102,34 +135,46 @@ def _batch_commands(commands: Any) -> None:
     add.switch("--partial", "allow rows that are still missing")
 
 
+def _question_options(add: _Options) -> None:
+    add("--term", "test this fixed term of the formula in each fit")
+    add("--hypothesis", "or weigh this", "TEXT")
+
+
 def _study_commands(commands: Any) -> None:
     recovery = _command(commands, "recovery", "batch:recovery", "by default, the paper's study")
     design = _command(commands, "design", "batch:design", "how many participants do I need?")
-    for add, needed in ((recovery, False), (design, True)):
-        add("--a", "true values of Pr(p)", type=float, nargs="+", required=needed)
-        add("--b", "the Pr(q) that goes with each", type=float, nargs="+", required=needed)
-        add("--n", "numbers of participants", type=int, nargs="+", required=needed)
+    for add in (recovery, design):
+        add("--a", "true values of Pr(p)", type=float, nargs="+")
+        add("--b", "the Pr(q) that goes with each", type=float, nargs="+")
+        add("--n", "numbers of participants", type=int, nargs="+", required=add is design)
         add("--replicates", "data sets for each", type=int)
+        add("--sigma-a", "the true spread of logit a", type=float)
+        add("--sigma-c", "the true spread of logit c", type=float)
         add.of_model("level", "design_effect")
-    recovery("--estimators", nargs="+", choices=_ESTIMATORS)
+    recovery("--estimators", nargs="+", choices=_ESTIMATORS[:3])
     recovery("--conditions", "in each data set, for a hierarchical study", type=int)
-    recovery("--sigma-a", "the true spread of logit a", type=float)
-    recovery("--sigma-c", "the true spread of logit c", type=float)
+    design("--trials", "that a person gives in a group (default: 1)", type=int)
+    design.switch("--within", "every person is in every group")
+    design("--fit", "draw the effects from this saved fit, in place of --a and --b", "FILE.nc")
+    _question_options(design)
+    design.of_model("sigma_scale", "factor_scale")
     design("--threshold", "a decisive Bayes factor (default: 10)", type=float)
 
     add = calibration = _command(commands, "calibration", "batch:calibration", "check the sampler")
     add("--estimator", "default: hierarchical", choices=_ESTIMATORS[1:])
     add("--simulations", "default: 500", type=int)
-    add("--n", "participants in each condition", type=int)
+    add("--n", "participants in each condition, or in a formula's default design", type=int)
     add("--conditions", type=int)
     add("--true-sigma-scale", "simulate from another prior than the one fitted", type=float)
     add("--true-prior", "the same for --prior")
-    add.of_model("sigma_scale")
+    add("--data", "a formula's design; the answers are ignored", "FILE", dest="files", nargs="+")
+    add.of_model("formula", "factors", "sigma_scale", "factor_scale", "numeric_scale")
+    _reading_options(add, "--by --group-by")
     for add in (recovery, design, calibration):
         add("--folder", "keep the fits here, so that the study can resume")
         add("--plot", "save the figure (.png, .pdf or .svg)", "FILE")
         add("--output", "save the table (.csv or .parquet)", "FILE")
-        add.of_model("prior", "epsilon", "seed")
+        add.of_model("prior", "epsilon", "link", "seed")
         _execution_options(add)
 
 
@@ -141,6 +186,7 @@ def _stan_commands(commands: Any) -> None:
     add("--output", "write it to a file", "FILE.json")
     add("--group", "number this column as G and group", "COLUMN")
     add.of_model("prior", "sigma_scale", "moderators", "factors", "epsilon", "design_effect")
+    add.of_model("formula", "link")
     _files(add)
     _command(commands, "path", "analysis:stan_path", "print the folder to give --include-paths")
 
@@ -148,6 +194,14 @@ def _stan_commands(commands: Any) -> None:
 _MODEL: dict[str, dict[str, Any]] = {
     "seed": {"type": int, "help": "repeat a result"},
     "epsilon": {"type": float, "help": "the rule's exception rate (default: 0.1)"},
+    "link": {"type": _link, "help": "an intercept and a slope (default: -2.37 9.06), or free"},
+    "formula": {
+        "nargs": "+",
+        "action": "extend",
+        "metavar": "TEXT",
+        "help": "as in 'age * content + (1 | participant)', or 'a ~ 1' 'c ~ age'; "
+        "implies the regression estimator",
+    },
     "design_effect": {"type": float, "help": "divides counts (default: from trials or patterns)"},
     "level": {"type": float, "help": "of the intervals (default: 0.95)"},
     "interval": {"choices": ["profile", "wald", "bootstrap"], "help": "mle"},

@@ -11,7 +11,7 @@ from igmstan.batch.results import Status, check_table_path, write_table
 from igmstan.errors import InputError
 from igmstan.options import check_ending, refuse_unused
 from .arguments import SLURM
-from .shared import Given, check_outputs, take, take_reading, with_prior
+from .shared import Given, check_outputs, read_file, take, take_reading, with_prior
 
 SOME_FAILED, UNFINISHED = 3, 4
 
@@ -66,10 +66,16 @@ def collect(given: Given) -> int:
 def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) -> Any:
     """`panels` are the arguments of each call to the result's plot."""
     plot, output = given.pop("plot", None), given.pop("output", None)
-    check_outputs({}, plot, output)
+    check_outputs(given, plot, output)
     kind = check_ending(plot, (".png", ".pdf", ".svg")) if plot else ""
     if output:
         check_table_path(output)
+    if "fit" in given:
+        given["fit"] = igm.load_fit(given["fit"])
+    if "files" in given:
+        given["data"] = read_file(given)
+    elif reading := take_reading(given):
+        raise InputError(f"The option `{next(iter(reading))}` needs --data.")
     result = study(**_with_executor(given))
     print(result)
     if output:

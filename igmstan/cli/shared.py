@@ -78,7 +78,7 @@ def check_outputs(given: Given, *outputs: str | None) -> None:
     """Refuse before the work, and never write over the files that the command reads."""
     if not any(outputs):
         return
-    sources = [*given.get("files", []), _cards_file(given), given.get("source")]
+    sources = [*given.get("files", []), _cards_file(given), given.get("source"), given.get("fit")]
     taken = {Path(source).expanduser().resolve() for source in sources if source}
     folders = [path for path in taken if path.is_dir()]
     taken |= {path.resolve() for folder in folders for path in files_in(folder)[0]}
