@@ -59,7 +59,7 @@ class Needs:
             names += [*self.formula, *(data.grouped_by or ())]
         wanted = {name.casefold() for name in names}
         truths = [k for k in data.columns if self.truths and str(k).startswith("true_")]
-        return [k for k in data.columns if str(k).casefold() in wanted or k in truths]
+        return [k for k in data.columns.columns if str(k).casefold() in wanted or k in truths]
 
 
 @dataclass(frozen=True)

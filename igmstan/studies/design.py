@@ -187,9 +187,9 @@ def _performance(log_factors: pd.Series, widths: pd.DataFrame, threshold: float)
     good = log_factors.notna()
     row = share_with_error("decisive", log_factors[good].to_numpy() >= np.log(threshold))
     row |= share_with_error("misleading", log_factors[good].to_numpy() < -np.log(threshold))
-    for name in widths:
-        mean: Any = widths.loc[good, name]
-        row[str(name)], row[f"{name}_mcse"] = mean.mean(), mean.sem()
+    for name in widths.columns:
+        mean: Any = widths[name][good]
+        row[name], row[f"{name}_mcse"] = mean.mean(), mean.sem()
     return row | {"failures": (~good).sum()}
 
 

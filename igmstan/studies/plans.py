@@ -103,7 +103,7 @@ class Groups(Plan):
         text, group = "group + (1 | participant)", Factor("group", numbered(len(theta)), 1)
         design = Design(parse_formula(text, model.parameters), {"group": group}, "participant")
         matrix = design.matrix(design.code({"group": group.levels}), len(theta))
-        coefficients, none = np.linalg.solve(matrix, theta).T[None], np.empty((1, 0))
+        coefficients, none = np.linalg.solve(matrix, theta).T[None].astype(float), np.empty((1, 0))
         prior = PopulationPrior(model, design, 1)
         self.population = Population(prior, coefficients, sigma, none, none)
         self.options = {name: model.settings[name] for name in ("epsilon", "link")}

@@ -61,11 +61,12 @@ def test_groups_of_different_people_are_analysed_as_compare_groups_does():
 
 def test_a_study_like_an_earlier_one(earlier):
     plan = LikeFit(earlier, {"term": "content"})
-    studies = [*simulate_studies(plan, np.full(12, 150), None, 1)]
+    studies = [*simulate_studies(plan, np.full(20, 150), None, 1)]
     data, each = studies[0], earlier.data.trials // earlier.data.people
     assert data.people == 450 and data.n.tolist() == [150 * each // 2] * 6
     rates = np.mean([own.counts / own.n[:, None] for own in studies], axis=0)
-    assert rates == pytest.approx(earlier.data.counts / earlier.data.n[:, None], abs=0.09)
+    expected = earlier.predictive(500, new="participant").mean("draw").to_numpy()
+    assert rates == pytest.approx(expected / earlier.data.n[:, None], abs=0.045)
     effects = [regression_design_effect(own, earlier.design, None, plan.model) for own in studies]
     assert np.mean(effects) == pytest.approx(earlier.design_effect, abs=0.15)
 
