@@ -60,6 +60,7 @@ from .inference.regression.hypotheses import BayesFactor as BayesFactor, Hypothe
 from .inference.two_parameter.quadrature.joint import Region as Region
 from .models.priors import BetaPrior as BetaPrior
 from .report.page import write_report as write_report
+from .report.tables import format_estimates as format_estimates
 from .selections.data import Selections as Selections
 from .selections.datasets import load_dataset as load_dataset
 from .selections.reading.read import read_selections as read_selections

@@ -1,6 +1,6 @@
 """Do groups differ? The four hypotheses, and the posterior of the differences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,23 @@ from scipy.special import softmax
 
 from igmstan._support.arrays import Columns, Floats
 from igmstan._support.cpus import single_threaded_blas
+from igmstan._support.files import current_versions
 from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import count_of, listing
 from igmstan.errors import AccuracyError, InputError
 from igmstan.estimators.choice import make_estimator
-from igmstan.estimators.estimator import MISFIT_LEVEL, announced, misfit_caveat
-from igmstan.inference.design_effect import design_effect_for
+from igmstan.estimators.estimator import MISFIT_LEVEL, misfit_caveat
+from igmstan.fits.methods import (
+    dependence_methods,
+    in_words,
+    link_methods,
+    misfit_methods,
+    model_methods,
+    paragraph,
+)
+from igmstan.fits.wording import prior_in_words, structure_methods
+from igmstan.inference.design_effect import design_effect_for, is_estimated
 from igmstan.inference.draw_summaries import difference_table
 from igmstan.inference.regression.building import levels_of
 from igmstan.inference.regression.dependence import regression_design_effect
@@ -65,7 +75,7 @@ def compare_groups(
 
     With one condition in each group, and nobody in two groups, the answer is exact. Otherwise the
     group is a moderator in the formula that `fit_hierarchical` chooses. The result's `attrs` then
-    record the `seed` and that `formula`.
+    record the `seed` and that `formula`. They always hold `methods` and `warnings`.
 
     Args:
         data, epsilon, link, seed: as in `fit_bayes`.
@@ -101,7 +111,17 @@ def compare_groups(
         "design_effect": groups.design_effect,
     }
     result = pd.DataFrame(table, index=pd.Index(list(MEANINGS), name="hypothesis"))
-    result.attrs["design_effect"] = groups.design_effect
+    how = "adaptive quadrature" if groups.exact else "importance sampling"
+    compared = (
+        f"We compared four hypotheses about the {len(groups.names)} levels of {groups.by}: that "
+        "they shared a and c, that only a differed, that only c differed, and that both differed. "
+        f"Marginal likelihoods were computed by {how} and compared by Bayes factors (Kass & "
+        "Raftery, 1995) against no difference; posterior probabilities take the hypotheses as "
+        "equally likely beforehand."
+    )
+    withheld = [name for name, value in zip(MEANINGS, log, strict=True) if np.isnan(value)]
+    failed = f"No reliable marginal likelihood was obtained for {in_words(withheld)}."
+    result.attrs |= groups.record(groups.methods(compared, failed * bool(withheld)))
     if not groups.exact:
         result.attrs |= {"seed": groups.seed, "formula": groups.formula.text("c")}
     return result
@@ -128,7 +148,7 @@ def group_differences(
         level: the probability of the equal-tailed intervals.
 
     Returns: A row for each pair and parameter, whose estimate is the median of the draws. `attrs`
-        records the `seed` and the `design_effect`.
+        records the `seed`, the `design_effect`, a `methods` paragraph and the `warnings`.
 
     >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition", seed=1)
     >>> (table["upper"] < 0).tolist()
@@ -136,6 +156,10 @@ def group_differences(
     """
     groups, level = _Groups(locals()), check_level(level)
     table: pd.DataFrame
+    summarised = (
+        f"Differences between the levels of {groups.by} are given as posterior medians with "
+        f"{100 * level:g}% equal-tailed credible intervals."
+    )
     if groups.exact:
         draws = []
         rows = np.argsort(groups.data.levels(groups.by)[0])
@@ -147,9 +171,20 @@ def group_differences(
             draws.append([*groups.model.report(logits).values()])
         table = difference_table(groups.model, level, np.array(draws), groups.names)
         groups.exact_rows()
+        drawn = (
+            f"Each group had its own a and c, whose posterior was computed by adaptive quadrature "
+            f"and sampled {_DIFFERENCE_DRAWS:,} times."
+        )
+        methods = groups.methods(drawn, summarised)
     else:
-        table = announced(groups.fit("both_differ", level=level)).contrasts().droplevel("moderator")
-    table.attrs |= {"seed": groups.seed, "design_effect": groups.design_effect}
+        fit = groups.fit("both_differ", level=level)
+        groups.warn(fit.complaints, fit.warnings[len(fit.complaints) :])
+        groups.versions |= fit.versions
+        table = fit.contrasts().droplevel("moderator")
+        # The fit was handed its design effect, and does not know where that came from.
+        settings = fit.settings | {"design_effect_estimated": groups.estimated}
+        methods = paragraph([replace(fit, settings=settings).methods(), summarised])
+    table.attrs |= groups.record(methods) | {"seed": groups.seed}
     return table
 
 
@@ -164,7 +199,9 @@ class _Groups:
         self.prior, self.seed = resolve_prior(options["prior"]), resolve_seed(options["seed"])
         self.scales = {name: options[name] for name in ("sigma_scale", "factor_scale")}
         data = self.data = as_selections(options["data"], None, [self.by])
-        self.names = levels_of(data, self.by)
+        self.names, self.warnings = levels_of(data, self.by), list[str]()
+        self.estimated = is_estimated(data, options["design_effect"])
+        self.versions = dict(current_versions())
         if not 2 <= len(self.names) <= MAX_GROUPS:
             raise InputError(
                 f"Column {self.by!r} has {count_of(len(self.names), 'distinct value')}, and a "
@@ -184,10 +221,47 @@ class _Groups:
         refuse_unused(compare_groups, where, prior=str(self.prior))
         estimator = self._estimator({"design_effect": options["design_effect"]})
         self.formula = estimator.formula_for(estimator.arranged(data), fixed=cells)
-        design = estimator.prior(data, self.formula).design
+        self.population = estimator.prior(data, self.formula)
         self.design_effect = regression_design_effect(
-            data, design, estimator.design_effect, self.model
+            data, self.population.design, estimator.design_effect, self.model
         )
+
+    def warn(self, convergence: Sequence[str], others: Sequence[str]) -> None:
+        """Issue warnings, and keep them for the report."""
+        self.warnings += [*convergence, *others]
+        issue_warnings(convergence, others)
+
+    def methods(self, *own: str) -> str:
+        """The paragraph for a paper, around the sentences that say what was computed."""
+        if self.exact:
+            person = False
+            prior = f"We used {prior_in_words(self.prior, self.model)}, with an independent copy"
+            priors = [f"{prior} in each group for any parameter that differed."]
+        else:
+            design = self.population.design
+            person = design.person in design.groupings
+            priors = structure_methods(self.population, self.scales)
+            priors.append(f"A parameter that did not differ had no term for {self.by}.")
+        effect = dependence_methods(
+            self.data, self.design_effect, estimated=self.estimated, person_effect=person
+        )
+        model = model_methods(self.model, self.data, self.versions["igmstan"])
+        return paragraph(
+            [*model, link_methods(self.model), effect, *priors, *own, misfit_methods(self.warnings)]
+        )
+
+    def record(self, methods: str) -> dict[str, Any]:
+        """A result's `attrs`. They are plain text and numbers, which pandas can copy and save."""
+        return {
+            "by": self.by,
+            "design_effect": self.design_effect,
+            "data": self.data.describe(),
+            "fingerprint": self.data.fingerprint,
+            "methods": methods,
+            "notes": list(self.data.notes),
+            "warnings": self.warnings,
+            "versions": self.versions,
+        }
 
     def _estimator(self, options: dict[str, Any]) -> Any:
         moderator = {"moderators": self.by, "factors": self.by}
@@ -206,12 +280,13 @@ class _Groups:
         """NaN, with a warning, for an estimate that is withheld."""
         if (fit := self.fit(hypothesis, draws=_PROPOSAL_DRAWS)).complaints:
             fit = self.fit(hypothesis)
+        self.versions |= fit.versions
         others = fit.warnings[len(fit.complaints) :] if hypothesis == "both_differ" else []
-        issue_warnings([f"{hypothesis}: {text}" for text in fit.complaints], others)
+        self.warn([f"{hypothesis}: {text}" for text in fit.complaints], others)
         try:
             return fit.log_marginal_likelihood, fit.numerical_error
         except AccuracyError as error:
-            issue_warnings([f"{hypothesis}: {error}"], [])
+            self.warn([f"{hypothesis}: {error}"], [])
             return np.nan, np.nan
 
     def exact_rows(self) -> Columns:
@@ -221,7 +296,7 @@ class _Groups:
         rows: Columns = estimator.solve(estimator.pool(self.data, range(len(self.data))))
         if len(poor := np.sort(self.data.levels(self.by)[0][rows["p_value"] < MISFIT_LEVEL])):
             names = listing([self.names[number] for number in poor], MAX_GROUPS)
-            issue_warnings([], [misfit_caveat(f"p < {MISFIT_LEVEL} in {names}")])
+            self.warn([], [misfit_caveat(f"p < {MISFIT_LEVEL} in {names}")])
         return rows
 
     def exact_evidence(self) -> Floats:

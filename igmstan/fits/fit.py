@@ -16,12 +16,21 @@ import pandas as pd
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.files import current_versions
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan._support.text import column_names, count_of, format_table
+from igmstan._support.text import column_names, format_table
 from igmstan.errors import InputError
 from igmstan.inference.regression.units import Units, added_up, adder
 from igmstan.models.model import Arrays, Model
 from igmstan.options import check_whole
 from igmstan.selections.data import Selections
+from .methods import (
+    dependence_methods,
+    independent_units,
+    link_methods,
+    misfit_methods,
+    model_methods,
+    paragraph,
+    pooling_methods,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -259,35 +268,27 @@ class Fit(ABC):
 
     def methods(self) -> str:
         """A paragraph for a paper's methods section, built from what was really run."""
-        model, data = self.model, self.data
-        trials = f", who gave {count_of(data.trials, 'trial')}" * data.repeated
-        source, fixing = f" ({model.citation})", f"fixing {model.fixed} and "
+        settings, link = self.settings, None
+        if settings.get("link") == "free":
+            link = self.estimates.loc[["intercept", "slope"]]
         sentences = [
-            f"We fitted the {model.title}{source * bool(model.citation)} to "
-            f"{count_of(len(data), 'condition')} with {count_of(data.people, 'participant')}"
-            f"{trials}, {fixing * bool(model.fixed)}using igmstan {self.versions['igmstan']}.",
-            "Counts were summed over the conditions." * self.pools,
-            self._dependence(),
+            *model_methods(self.model, self.data, self.versions["igmstan"]),
+            link_methods(self.model, link, settings.get("level")),
+            pooling_methods(self.results.get("heterogeneity_p_value")) * self.pools,
+            dependence_methods(
+                self.data,
+                self.design_effect,
+                estimated=self.design_effect_estimated,
+                person_effect=bool(getattr(self, "usual_unit", None)),
+            ),
             *self._own_methods(),
+            misfit_methods(self.warnings),
         ]
-        return " ".join(filter(None, sentences))
+        return paragraph(sentences)
 
     @property
     def _units(self) -> str:
-        return "participants" if self.data.people > 1 else "trials"
-
-    def _dependence(self) -> str:
-        divided = "the counts and sample sizes were divided by a design effect of "
-        divided += f"{self.design_effect:.3g}"
-        if self.design_effect_estimated:
-            return (
-                f"Since {self.data.what_goes_together} may be correlated, {divided}. It was "
-                "estimated as the largest factor by which the variance of the score, with "
-                f"{self._units} as the units, exceeded what independent choices would give."
-            )
-        if self.design_effect > 1:
-            return f"To allow for correlated choices, {divided}, which we set."
-        return "Every choice was treated as independent of the others (a design effect of 1)."
+        return independent_units(self.data)
 
     def facts(self) -> list[str]:
         """Lines to print below the table."""

@@ -5,15 +5,28 @@ from typing import Any
 
 from igmstan.inference.regression.design import Factor
 from igmstan.inference.regression.population import LINK_SD, PopulationPrior
+from igmstan.models.model import Model
+from .methods import in_words
 from .posterior import UNIFORM_PRIOR_ON
 
 
-def _formulas(prior: PopulationPrior) -> list[str]:
-    """Parameters with the same formula share a line."""
+def prior_in_words(prior: object, model: Model) -> str:
+    """A pooled prior."""
+    named = {"uniform": f"{UNIFORM_PRIOR_ON} ({', '.join(model.main)})"}
+    named |= {"jeffreys": "Jeffreys' prior", "haldane": "Haldane's prior"}
+    return named.get(str(prior), f"the priors {prior}")
+
+
+def _sharing(prior: PopulationPrior) -> dict[str, list[str]]:
+    """Each formula, with the parameters that have it."""
     sharing: dict[str, list[str]] = {}
     for name in prior.model.parameters:
-        sharing.setdefault(prior.design.formula.text(name), []).append(f"logit {name}")
-    return [f"{' and '.join(names)} ~ {text}" for text, names in sharing.items()]
+        sharing.setdefault(prior.design.formula.text(name), []).append(name)
+    return sharing
+
+
+def _formulas(prior: PopulationPrior) -> list[str]:
+    return [f"logit {' and logit '.join(v)} ~ {text}" for text, v in _sharing(prior).items()]
 
 
 def _centres(prior: PopulationPrior) -> str:
@@ -70,26 +83,38 @@ def structure_facts(prior: PopulationPrior, settings: Mapping[str, Any]) -> list
 
 def structure_methods(prior: PopulationPrior, settings: Mapping[str, Any]) -> list[str]:
     """The same for the methods paragraph."""
-    model, design = prior.model, prior.design
+    design = prior.design
+    regressions = "; ".join(
+        f"the logit{'s' * (len(names) > 1)} of {in_words(names)} followed the formula {text}"
+        for text, names in _sharing(prior).items()
+    )
     sentences = [
-        f"Here {model.glossary}" * bool(model.glossary),
-        f"The regression was {' and '.join(_formulas(prior))}, with {UNIFORM_PRIOR_ON} the "
-        f"population values {_centres(prior)}.",
+        f"In the regression, {regressions}.",
+        f"We placed {UNIFORM_PRIOR_ON} the population values {_centres(prior)}.",
     ]
     if design.varying:
         sentences.append(
-            f"The effects of each {' and each '.join(design.groupings)} were independent and "
-            f"normally distributed, with half-Normal(0, {prior.sigma_scale:g}) priors on their "
-            "standard deviations."
+            f"The effects of {in_words(f'each {name}' for name in design.groupings)} were "
+            f"independent and normally distributed, with half-Normal(0, {prior.sigma_scale:g}) "
+            "priors on their standard deviations."
         )
+    # Predictors that were treated alike share a sentence.
+    alike: dict[tuple[bool, str], list[str]] = {}
     for name, own in design.predictors.items():
-        fixed = name in design.fixed_names
         if isinstance(own, Factor):
-            coding = f"a factor with {len(own.levels)} levels, coded by orthonormal sum-to-zero contrasts"
+            described = f"{name} ({len(own.levels)} levels)"
             on = f"Normal(0, {settings['factor_scale']:g}) prior on differences between levels"
         else:
-            coding, on = "standardised", f"Normal(0, {own.prior_sd:g}) prior on its coefficient"
-        sentences.append(f"The predictor {name} was {coding}{f', with a {on}' * fixed}.")
+            described = f"{name} (mean {own.mean:.4g}, SD {own.sd:.4g})"
+            on = f"Normal(0, {own.prior_sd:g}) prior on the effect of one SD"
+        key = isinstance(own, Factor), f", with a {on}" * (name in design.fixed_names)
+        alike.setdefault(key, []).append(described)
+    for (factor, on), names in alike.items():
+        coding = "coded by orthonormal sum-to-zero contrasts" if factor else "standardised"
+        plural, verb = ("s", "were") if names[1:] else ("", "was")
+        noun = "factor" if factor else "predictor"
+        sentences.append(f"The {noun}{plural} {in_words(names)} {verb} {coding}{on}.")
     if interactions := _interaction_priors(prior):
-        sentences.append(f"The interactions' priors were {' and '.join(interactions)}.")
-    return [*sentences, f"The link's priors were {_link_priors(prior)}." if prior.free_link else ""]
+        sentences.append(f"The prior for interactions was {in_words(interactions)}.")
+    link = f"The link's priors were {_link_priors(prior)}.".replace("-", "−") if prior.free_link else ""
+    return [*sentences, link]

@@ -2,12 +2,16 @@
 
 from igmstan.plots.distributions import joint_posterior, prior_and_posterior, traces
 from igmstan.plots.intervals import differences, forest
-from igmstan.plots.rates import predictive, selections, surface
+from igmstan.plots.moderators import curve, levels
+from igmstan.plots.rates import observed_predicted, predictive, selections, surface
 
 __all__ = [
+    "curve",
     "differences",
     "forest",
     "joint_posterior",
+    "levels",
+    "observed_predicted",
     "predictive",
     "prior_and_posterior",
     "selections",

@@ -1,48 +1,91 @@
 """Figures with a row for each interval."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.fits.regression import RegressionFit
+from igmstan.inference.regression.units import first_of, is_constant_within
 from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
-from .style import GREY, add_legend, axes_or_new, axis_label, group_style, literal
+from .style import (
+    GREY,
+    add_legend,
+    axes_or_new,
+    axis_label,
+    group_style,
+    label_rows,
+    literal,
+    points_a_row,
+    rows_height,
+    with_formula,
+)
 
-_SMALLEST_FONT, _TALLEST = 5.5, 30.0
-_DIFFERENCE_LEVELS = ["group", "minus", "parameter"]
+DIFFERENCE_LEVELS = ["group", "minus", "parameter"]
+_MOST_SUBGROUPS = 8
 
 
-def rows_height(rows: int) -> float:
-    """Inches that give each row a legible label."""
-    return min(1.3 + 0.125 * max(rows, 10), _TALLEST)
+class Members(NamedTuple):
+    """A forest plot's rows: their estimates, and the row of each of the fit's units."""
+
+    table: pd.DataFrame
+    of_unit: Ints
+
+    @classmethod
+    def of(cls, fit: RegressionFit, grouping: str | None) -> "Members":
+        groupings = fit.design.groupings
+        if grouping is None and (not groupings or "condition" in groupings):
+            grouping = "condition"
+        if grouping == "condition" and not groupings.get(grouping):
+            return cls(fit.conditions(), fit.units.condition)
+        table = fit.effects(grouping)
+        return cls(table, fit.units.levels(groupings[str(table.index.names[0])])[0])
+
+    @property
+    def name(self) -> str:
+        return str(self.table.index.names[0])
+
+    def subgroups(self, fit: RegressionFit, by: str | None) -> tuple[str | None, Ints, list[str]]:
+        """The column that sorts the rows, each row's level in it, and the levels' names."""
+        for name in fit.design.factor_names if by is None else [by]:
+            codes, names = fit.units.levels((name,))
+            if is_constant_within(codes, self.of_unit) and (by or len(names) <= _MOST_SUBGROUPS):
+                return name, codes[first_of(self.of_unit)], names
+        if by is not None:
+            raise InputError(f"{by!r} varies within a {self.name}, so it cannot sort the rows.")
+        return None, np.zeros(self.of_unit.max() + 1, np.int64), [f"Each {self.name}"]
 
 
-def _draw_rows(ax: Axes, table: pd.DataFrame, y: np.ndarray, number: int) -> object:
+def _draw_rows(
+    ax: Axes, table: pd.DataFrame, y: np.ndarray, number: int, thin: float = 1
+) -> object:
     style = group_style(number)
-    ax.hlines(y, table["lower"], table["upper"], color=style["color"], lw=1.1)
-    return ax.plot(table["estimate"], y, ls="", ms=3.5, **style)[0]
-
-
-def _label_rows(ax: Axes, labels: list[str]) -> None:
-    """As large as fits. When even small type would overlap, only some rows are labelled."""
-    points_each = 72 * ax.bbox.height / ax.figure.dpi / len(labels)
-    every = int(np.ceil(_SMALLEST_FONT / points_each))
-    size = float(np.clip(points_each * every, _SMALLEST_FONT, 9))
-    ax.set_yticks(range(0, len(labels), every), labels[::every], fontsize=size)
-    ax.set_ylim(len(labels) - 0.3, -0.7)
+    ax.hlines(y, table["lower"], table["upper"], color=style["color"], lw=1.1 * thin, alpha=thin)
+    return ax.plot(table["estimate"].to_numpy(), y, ls="", ms=3.5 * thin**0.5, **style)[0]
 
 
 def forest(
-    fit: Fit, parameter: str | None = None, *, by: str | None = None, ax: Axes | None = None
+    fit: Fit,
+    parameter: str | None = None,
+    *,
+    by: str | None = None,
+    grouping: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Each condition's estimate and interval, in order, over the population's.
+    """Each condition's, study's or person's estimate and interval, over the population's.
 
     Args:
-        fit, parameter: a hierarchical fit, and which of a (the default), b and c to draw.
-        by: a column whose groups are drawn apart; by default, the first factor.
+        fit, parameter: a hierarchical or regression fit, and which of a (the default), b and c.
+        by: a column whose subgroups are drawn apart; by default, the first factor of up to 8 levels
+            that is constant within rows. If it is a factor of the fit, a diamond below each
+            subgroup shows its estimate and interval from `fit.levels`.
+        grouping: what the rows are: "condition", or a grouping of `fit.effects`. By default the
+            conditions, unless only other groupings have effects.
 
     Returns: the axes: `ax`, or new ones.
 
@@ -50,26 +93,45 @@ def forest(
     >>> len(igm.plots.forest(fit, "b", by="content").get_yticks())
     24
     """
-    if not isinstance(fit, RegressionFit):
-        raise InputError("A forest plot needs a fit from fit_hierarchical.")
+    fit = with_formula(fit)
     parameter = check_choice("parameter", parameter or fit.model.main[0], fit.model.reported)
-    by = by or next(iter(fit.population.design.factor_names), None)
-    table = fit.conditions().loc[(slice(None), parameter), :].droplevel("parameter")
-    group, names = fit.data.levels(by) if by else (np.zeros(len(table)), ["Conditions"])
-    order = np.lexsort((table["estimate"], group))
-    table, group = table.iloc[order], group[order]
+    return draw_forest(fit, Members.of(fit, grouping), parameter, by, ax=ax)
 
-    ax = axes_or_new(ax, (5, rows_height(len(table))))
+
+def draw_forest(
+    fit: RegressionFit, members: Members, parameter: str, by: str | None = None, *, ax: Axes | None
+) -> Axes:
+    """Of `forest`, from rows that several figures may share."""
+    table = members.table[members.table.index.get_level_values(1) == parameter].droplevel(1)
+    by, group, names = members.subgroups(fit, by)
+    # A subgroup of one row would only repeat that row.
+    summed = by in fit.design.factor_names and len(names) < len(table)
+    summaries = fit.levels(str(by))[["estimate", "lower", "upper"]] if summed else None
+    # The rows above and below a diamond's middle, so that it shows among very many.
+    room = len(table) // 100
+    size = len(table) + summed * len(names) * (2 + 2 * room)
+    ax = axes_or_new(ax, (5.5, rows_height(size)), names)
+    thin = float(np.clip(points_a_row(ax, size) / 4, 0.35, 1))
+
     estimate, lower, upper = fit.summary().loc[[f"{parameter}0"]].to_numpy()[0, :3]
-    band = ax.axvspan(lower, upper, color="0.88", lw=0)
+    handles: list[object] = [ax.axvspan(lower, upper, color="0.88", lw=0)]
     ax.axvline(estimate, color=GREY, lw=0.8)
-    handles = [
-        _draw_rows(ax, table[group == number], np.flatnonzero(group == number), number)
-        for number in range(len(names))
-    ]
-    add_legend(ax, [band, *handles], [f"{parameter}0", *names])
-    _label_rows(ax, [literal(label) for label in table.index])
-    ax.set(xlabel=axis_label(fit.model, parameter), xlim=(0, 1))
+    labels: list[str] = []
+    diamonds = []
+    for number, name in enumerate(names):
+        own, start = table[group == number].sort_values("estimate", kind="stable"), len(labels)
+        handles.append(_draw_rows(ax, own, start + np.arange(len(own)), number, thin))
+        labels += map(literal, own.index)
+        if summaries is not None:
+            middle, low, high = summaries.loc[[(name, parameter)]].to_numpy()[0]
+            diamonds.append(y := len(labels) + room)
+            half, colour = 0.45 + 0.7 * room, group_style(number)["color"]
+            ax.fill([low, middle, high, middle], [y, y - half, y, y + half], colour, ec="k", lw=0.6)
+            ax.vlines(middle, start - 0.5, y - half, color=colour, lw=0.7, ls="--")
+            labels += [*[""] * room, literal(f"All {name}"), *[""] * (room + 1)]
+    add_legend(ax, handles, [f"{parameter}0", *names], by)
+    label_rows(ax, labels, diamonds)
+    ax.set(xlabel=axis_label(fit.model, parameter), ylabel=literal(members.name), xlim=(0, 1))
     ax.grid(axis="x", lw=0.3)
     return ax
 
@@ -78,33 +140,44 @@ def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Differences between groups, with their intervals.
 
     Args:
-        table: from `group_differences` or `fit.contrasts()`, also sorted or filtered.
+        table: from `group_differences` or `fit.contrasts`, simple effects included; also sorted
+            or filtered.
 
     Returns: the axes: `ax`, or new ones.
 
     >>> table = igm.group_differences(igm.load_dataset("simulated_trials"), "condition")
     >>> igm.plots.differences(table).get_xlabel()
-    'Difference'
+    'Difference in a and b'
     """
-    if not isinstance(table, pd.DataFrame) or table.index.names[-3:] != _DIFFERENCE_LEVELS:
+    if not isinstance(table, pd.DataFrame) or table.index.names[-3:] != DIFFERENCE_LEVELS:
         raise InputError("Give the table from group_differences or from a fit's contrasts().")
     if table.empty:
         raise InputError("The table has no rows to draw.")
-    parameters = table.index.get_level_values("parameter")
+    parameters = table.index.get_level_values(-1)
     row, pairs = pd.factorize(pd.Series([key[:-1] for key in table.index]))
-    ax = axes_or_new(ax, (6, rows_height(3 * len(pairs) + 6)))
+    outer, variable = list(table.index.names[:-3]), table.attrs.get("by")
+    # Two moderators may have levels of the same names. One is named on the axis instead.
+    if one := outer[:1] == ["moderator"] and len({pair[0] for pair in pairs}) == 1:
+        variable = pairs[0][0]
+
+    def label(pair: tuple[object, ...]) -> str:
+        held = [
+            f"{literal(name)} = " * (name != "moderator") + literal(value)
+            for name, value in zip(outer[one:], pair[one:-2], strict=True)
+        ]
+        parts = [", ".join(held), f"{literal(pair[-2])} − {literal(pair[-1])}"]
+        text = ": ".join(filter(None, parts))
+        return text if len(text) <= 45 else text.replace(" − ", "\n− ")
+
+    labels = [*map(label, pairs)]
+    widest = max(len(line) for text in labels for line in text.split("\n"))
+    ax = axes_or_new(ax, (max(6, 3.5 + widest / 14), rows_height(3 * len(pairs) + 6)))
     ax.axvline(0, color=GREY, lw=0.8)
     shown, handles = sorted(set(parameters)), []
     for number, name in enumerate(shown):
         own, offset = parameters == name, (number - (len(shown) - 1) / 2) * 0.52 / len(shown)
         handles.append(_draw_rows(ax, table[own], row[own] + offset, number))
     add_legend(ax, handles, [axis_label(InformationGain, name) for name in shown])
-    # Two moderators may have levels of the same names.
-    named = table.index.nlevels > 3 and len({pair[0] for pair in pairs}) > 1
-    labels = [
-        f"{literal(pair[0])}: " * named + f"{literal(pair[-2])} − {literal(pair[-1])}"
-        for pair in pairs
-    ]
-    _label_rows(ax, labels)
-    ax.set(xlabel="Difference")
+    label_rows(ax, labels)
+    ax.set(xlabel=f"Difference in {' and '.join(shown)}", ylabel=literal(variable or "Contrast"))
     return ax

@@ -6,17 +6,37 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import logit
 
+from igmstan._support.arrays import Floats
+from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
+from igmstan.inference.regression.units import adder
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import two_parameter
 from igmstan.options import check_choice
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
-from .style import COLOURS, add_legend, axes_or_new, axis_label, group_style, literal
+from .style import (
+    COLOURS,
+    GREY,
+    add_legend,
+    axes_or_new,
+    axis_label,
+    group_style,
+    label_rows,
+    literal,
+    rows_height,
+)
+
+MOST_VIOLINS = 6
+_MOST_BARS = 150
+
+
+def _cell_names(data: Selections) -> list[str]:
+    return [name.replace("_", "-") for name in data.cells]
 
 
 def _cell_axes(ax: Axes, data: Selections) -> Axes:
-    ax.set_xticks(range(size := len(data.cells)), [name.replace("_", "-") for name in data.cells])
+    ax.set_xticks(range(size := len(data.cells)), _cell_names(data))
     ax.set(xlabel=data.cell_kind.title(), ylabel="Proportion selected")
     ax.set(xlim=(-0.6, size - 0.4), ylim=(-0.02, 1.02))
     return ax
@@ -35,7 +55,7 @@ def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> 
     """
     table = as_selections(data, None, [by] if by else [])
     group, names = table.levels(by) if by else (np.zeros(len(table)), [""])
-    ax, width, handles = axes_or_new(ax), 0.8 / len(names), []
+    ax, width, handles = axes_or_new(ax, legend=names), 0.8 / len(names), []
     for number in range(len(names)):
         rates = (table.counts / np.maximum(table.n, 1)[:, None])[group == number]
         x = np.arange(len(table.cells)) + (number - (len(names) - 1) / 2) * width
@@ -48,21 +68,55 @@ def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> 
         style |= {"ls": "", "ecolor": "k", "mec": "k", "capsize": 3}
         handles.append(ax.errorbar(x, rates.mean(axis=0), sd, **style))
     if by:
-        add_legend(ax, handles, names)
+        add_legend(ax, handles, names, by)
     return _cell_axes(ax, table)
 
 
-def predictive(fit: Fit, *, condition: str | None = None, ax: Axes | None = None) -> Axes:
+def _by_level(fit: Fit, by: str | None) -> tuple[list[str], Floats, Floats, Floats]:
+    """The levels, their trials and observed rates, and replicated rates by draw, level and cell."""
+    units, group, labels = fit.grouped(by)
+    n, counts = (adder(group) @ values for values in (units.n, units.counts))
+    draws = min(fit.replicate_count, max(2_000_000 // len(units), 200))
+    return labels, n, counts / n[:, None], fit.predictive(draws, by=by).to_numpy() / n[:, None]
+
+
+def _interval(fit: Fit, predicted: Floats) -> tuple[Floats, str]:
+    """Its ends, and its name."""
+    level = fit.settings["level"]
+    ends = np.quantile(predicted, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return ends, f"{100 * level:g}% predictive interval"
+
+
+def _violins(ax: Axes, predicted: Floats, n: float, x: Floats, width: float, colour: str) -> object:
+    for middle, rates in zip(x, predicted.T, strict=True):
+        # Bins hold whole numbers of counts, so a small n shows steps and no false ripples.
+        step = max(round(np.ptp(rates) * n / 25), 1) / n
+        edges = np.arange(rates.min() - 0.5 / n, rates.max() + step, step)
+        mass = np.histogram(rates, edges)[0]
+        half = np.append(mass, 0) * width / 2 / mass.max()
+        body = ax.fill_betweenx(edges, middle - half, middle + half, step="post", fc=colour, lw=0)
+    return body
+
+
+def predictive(
+    fit: Fit, *, condition: str | None = None, by: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Violins of the predicted rates, with the observed ones.
 
     Args:
         fit, condition: any fit, and a condition's label; by default all trials together.
+        by: a column, or "participant", whose levels are drawn apart. More than six get a row each,
+            with intervals in place of violins.
 
     Returns: the axes: `ax`, or new ones.
 
     >>> len(igm.plots.predictive(igm.fit_bayes([754, 137, 522, 215], 845)).collections)
     4
     """
+    if by is not None:
+        if condition is not None:
+            raise InputError("Give `condition` to draw one, or `by` to draw several; not both.")
+        return _predictive_by(fit, by, ax)
     data, rows = fit.data, slice(None)
     if condition is not None:
         row = data.distinct_labels.index(check_choice("condition", condition, data.distinct_labels))
@@ -70,17 +124,77 @@ def predictive(fit: Fit, *, condition: str | None = None, ax: Axes | None = None
     people, replicates = max(data.n[rows].sum(), 1), fit.replicates(fit.replicate_count)
     predicted = np.vstack([counts[:, rows].sum(axis=1) for _, counts in replicates]) / people
     ax = axes_or_new(ax)
-    for card, rates in enumerate(predicted.T):
-        # Bins hold whole numbers of counts, so a small n shows steps and no false ripples.
-        step = max(round(np.ptp(rates) * people / 25), 1) / people
-        edges = np.arange(rates.min() - 0.5 / people, rates.max() + step, step)
-        mass = np.histogram(rates, edges)[0]
-        half = np.append(mass, 0) * 0.35 / mass.max()
-        body = ax.fill_betweenx(edges, card - half, card + half, step="post", fc=COLOURS[5], lw=0)
+    body = _violins(ax, predicted, people, np.arange(len(data.cells), dtype=float), 0.7, COLOURS[5])
     (observed,) = ax.plot(data.counts[rows].sum(axis=0) / people, "x", color="k", ms=8, mew=1.5)
     where = "" if condition is None else f" in {condition}"
     add_legend(ax, [body, observed], ["Predicted", f"Observed{where}"])
     return _cell_axes(ax, data)
+
+
+def _predictive_by(fit: Fit, by: str, ax: Axes | None) -> Axes:
+    labels, n, observed, predicted = _by_level(fit, by)
+    cells, handles = _cell_names(fit.data), list[object]()
+    if len(labels) <= MOST_VIOLINS:
+        ax, width = axes_or_new(ax, (6, 3.8), labels), 0.85 / len(labels)
+        for number in range(len(labels)):
+            x = np.arange(len(cells)) + (number - (len(labels) - 1) / 2) * width
+            style = group_style(number)
+            # The last two digits make the colour translucent.
+            body = _violins(ax, predicted[:, number], n[number], x, width, f"{style['color']}66")
+            (dots,) = ax.plot(x, observed[number], ls="", mec="k", ms=5, **style)
+            handles.append((body, dots))
+        add_legend(ax, handles, labels, by)
+        _cell_axes(ax, fit.data).set_ylabel(
+            "Proportion selected\n(violins predicted, points observed)"
+        )
+        return ax
+    ax = axes_or_new(ax, (6.5, rows_height(2 * len(labels) + 4)))
+    (lower, upper), interval = _interval(fit, predicted)
+    for cell in range(len(cells)):
+        y = np.arange(len(labels)) + (cell - (len(cells) - 1) / 2) * 0.7 / len(cells)
+        style = group_style(cell)
+        ax.hlines(y, lower[:, cell], upper[:, cell], color=style["color"], lw=1.5, alpha=0.5)
+        handles += ax.plot(observed[:, cell], y, ls="", ms=3.5, **style)
+    ax.hlines(np.arange(1, len(labels)) - 0.5, -0.02, 1.02, color="0.85", lw=0.4)
+    add_legend(ax, handles, cells, fit.data.cell_kind.title())
+    label_rows(ax, [*map(literal, labels)])
+    ax.set(
+        xlabel=f"Proportion selected, and its {interval}", ylabel=literal(by), xlim=(-0.02, 1.02)
+    )
+    return ax
+
+
+def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Each card's observed rate in each condition, against the mean of its replicates.
+
+    With up to 150 conditions, a line through each point is its predictive interval. One that
+    misses the diagonal marks a rate that the fit did not expect.
+
+    Args:
+        fit, by: any fit, and a column, or "participant", whose levels replace the conditions.
+
+    Returns: the axes: `ax`, or new ones.
+
+    >>> igm.plots.observed_predicted(igm.fit_mle([754, 137, 522, 215], 845)).get_ylabel()
+    'Observed proportion in each condition'
+    """
+    labels, _, observed, predicted = _by_level(fit, by)
+    (lower, upper), interval = _interval(fit, predicted)
+    ax, cells, handles = axes_or_new(ax, (4.8, 5)), _cell_names(fit.data), list[object]()
+    ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
+    bars, weight = len(labels) <= _MOST_BARS, float(np.clip((10 / len(labels)) ** 0.25, 0.4, 1))
+    for cell, (x, y) in enumerate(zip(predicted.mean(axis=0).T, observed.T, strict=True)):
+        style = group_style(cell)
+        if bars:
+            ends = lower[:, cell], upper[:, cell]
+            ax.hlines(y, *ends, color=style["color"], lw=weight, alpha=0.7 * weight**2)
+        style |= {"ms": 6 * weight, "mew": 0, "alpha": 0.85, "rasterized": len(labels) > 1000}
+        handles += ax.plot(x, y, ls="", **style)
+    add_legend(ax, handles, cells, fit.data.cell_kind.title())
+    ax.set(xlabel="Predicted proportion" + f", with {interval}" * bars)
+    ax.set(ylabel=f"Observed proportion in each {literal(by or 'condition')}")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return ax
 
 
 def surface(
@@ -89,7 +203,7 @@ def surface(
     """The probability of selecting some cards together, at each (a, b).
 
     Args:
-        fit, cards: a fit whose estimate is marked, and the cards.
+        fit, cards: a fit whose estimate is marked and whose link is used, and the cards.
 
     Returns: the axes: `ax`, or new ones.
 
@@ -100,7 +214,12 @@ def surface(
     chosen = [model.cells.index(check_choice("cards", k, model.cells)) for k in np.ravel(cards)]
     rates = np.dstack(np.meshgrid(*[np.sin(np.linspace(0.01, np.pi / 2 - 0.01, 150)) ** 2] * 2))
     a, b, *_ = model.derive(rates).values()
-    height = model.family.rates(model.log_cells(logit(rates)))[..., chosen].prod(axis=-1)
+    log_cells = model.log_cells(logit(rates))
+    if fit and fit.settings.get("link") == "free":
+        intercept, slope = fit.estimates["estimate"][["intercept", "slope"]]
+        shift = np.array([intercept - model.link[0], np.log(slope / model.link[1])])
+        log_cells = model.relinked(log_cells, shift)
+    height = model.family.rates(log_cells)[..., chosen].prod(axis=-1)
     ax = axes_or_new(ax)
     filled = ax.contourf(a, b, height, levels=np.linspace(0, 1, 11), cmap="cividis")
     selected = literal(" and ".join(model.cells[card].replace("_", "-") for card in chosen))

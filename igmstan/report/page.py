@@ -1,41 +1,83 @@
-"""`write_report`, and its figures as images that need no other file."""
+"""`write_report`: what goes on the page."""
 
-import base64
 import os
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from matplotlib.axes import Axes
 
-from igmstan import plots
-from igmstan._support.files import write_file
-from igmstan._support.text import format_table
+from igmstan._support.files import current_versions, write_file
+from igmstan._support.text import format_p, format_table
 from igmstan.checks.predictive import check_fit
 from igmstan.fits.fit import Fit
-from igmstan.fits.posterior import PosteriorFit
+from igmstan.fits.methods import misfit_methods, paragraph, references
 from igmstan.fits.regression import RegressionFit
 from igmstan.options import check_ending
-from igmstan.plots.intervals import rows_height
-from igmstan.plots.style import rendered
+from igmstan.plots.intervals import Members
+from . import figures
+from .comparisons import Comparison, section_of
 
 _MOST_ROWS = 10_000
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
-    """Write one HTML page with estimates, diagnostics, checks, figures, methods and provenance.
+def write_report(
+    fit: Fit | Comparison, path: str | os.PathLike[str], *comparisons: Comparison
+) -> None:
+    """Write one HTML page with results, checks, figures, methods, references and provenance.
 
     Args:
-        fit, path: any fit, and a name that ends in .html.
+        fit, path: any fit or comparison, and a name that ends in .html.
+        comparisons: more to show beside it: results of `compare_groups`, `group_differences`,
+            `compare_loo`, `sensitivity`, `bayes_factor`, `contrasts`, `terms` or `hypothesis`.
 
     Returns: nothing. The page needs no other file.
 
     >>> igm.write_report(igm.fit_mle([754, 137, 522, 215], 845), "report.html")
+    >>> groups = igm.compare_groups(igm.load_dataset("simulated_trials"), "condition")
+    >>> igm.write_report(groups, "groups.html")
     """
     check_report_path(path)
+    sections = [*map(section_of, comparisons if isinstance(fit, Fit) else (fit, *comparisons))]
+    if isinstance(fit, Fit):
+        page = _about_fit(fit)
+    else:
+        heading = next((each.record["data"] for each in sections if each.record), "")
+        page = {"fit": None, "title": sections[0].title, "heading": heading, "details": {}}
+        page |= {name: [] for name in ("warnings", "notes", "pictures", "methods", "provenance")}
+
+    for each in sections:
+        record = each.record
+        page["warnings"] += [*record.get("warnings", ()), *each.warnings]
+        page["notes"] += record.get("notes", ())
+        if each.differences is not None:
+            page["pictures"] += figures.of_differences(each.differences)
+        if record:
+            page["provenance"].append((each.title, _provenance(record)))
+    # A table with its own data and model gets its own paragraph.
+    page["methods"].append(paragraph(dict.fromkeys(s.methods for s in sections if not s.record)))
+    page["methods"] += [each.methods for each in sections if each.record]
+    if not page["provenance"]:
+        page["notes"].append(
+            "These results do not record their data or model. Give their fit first, as in "
+            "write_report(fit, path, comparison), for a full methods paragraph."
+        )
+        page["provenance"].append(("This report", _provenance({"versions": current_versions()})))
+    page |= {k: [*filter(None, dict.fromkeys(page[k]))] for k in ("warnings", "notes", "methods")}
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    cited, images = references(paragraph(page["methods"])), figures.images(page["pictures"])
+    text = template.render(page, comparisons=sections, references=cited, figures=images)
+    write_file(path, text.encode())
+
+
+def check_report_path(path: str | os.PathLike[str]) -> None:
+    """The report is a web page, and no other program would open it under another ending."""
+    check_ending(path, (".html", ".htm"))
+
+
+def _about_fit(fit: Fit) -> dict[str, Any]:
     checks = check_fit(fit)
     check_tables = {f"{fit.data.cell_kind.title()}s": format_table(checks.cards)}
     if len(fit.data) > 1:
@@ -45,54 +87,37 @@ def write_report(fit: Fit, path: str | os.PathLike[str]) -> None:
     data = fit.data.to_frame().head(_MOST_ROWS)
     title = "The data" + f" (the first {_MOST_ROWS:,} conditions)" * (len(fit.data) > _MOST_ROWS)
     details = {title: data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)}
+    members = []
     if isinstance(fit, RegressionFit):
-        details["Each condition's estimates"] = format_table(fit.conditions())
-
-    with warnings.catch_warnings():
-        # The tables show in full any label that matplotlib's font cannot.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figures = {
-            caption: base64.b64encode(rendered(panels, height, "png", 130)).decode()
-            for caption, height, panels in _figures(fit)
-        }
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
-    page = template.render(
-        fit=fit,
-        findings=checks.findings(),
-        check_tables=check_tables,
-        figures=figures,
-        details=details,
+        members = [Members.of(fit, name) for name in fit.design.groupings]
+        for each in members or [Members.of(fit, "condition")]:
+            details[f"Each {each.name}'s estimates"] = format_table(each.table.head(_MOST_ROWS))
+    # A fit warns only of gross misfit, so the milder kind is stated here.
+    checked = (
+        f"A check of the predicted against the observed counts gave {format_p(checks.p_value)}"
     )
-    write_file(path, page.encode())
+    checked += ", which indicates misfit." if checks.p_value < 0.05 else "."
+    record = {"seed": fit.seed, "fingerprint": fit.data.fingerprint, "versions": fit.versions}
+    return {
+        "fit": fit,
+        "title": fit.model.title.capitalize(),
+        "heading": fit.heading(),
+        "warnings": [*fit.warnings],
+        "notes": [*fit.notes, *fit.data.notes],
+        "findings": checks.findings(),
+        "check_tables": check_tables,
+        "pictures": [*figures.of_fit(fit, members)],
+        "methods": [paragraph([fit.methods(), checked * (not misfit_methods(fit.warnings))])],
+        "provenance": [("The fit", _provenance(record | {"settings": fit.settings}))],
+        "details": details,
+    }
 
 
-def check_report_path(path: str | os.PathLike[str]) -> None:
-    """The report is a web page, and no other program would open it under another ending."""
-    check_ending(path, (".html", ".htm"))
-
-
-def _figures(fit: Fit) -> Iterator[tuple[str, float, list[Callable[..., Axes]]]]:
-    """The caption, the height in inches and the panels of each figure that suits the fit."""
-    factors = fit.design.factor_names if isinstance(fit, RegressionFit) else []
-    observed = partial(plots.selections, fit.data, by=next(iter(factors), None))
-    caption = "Left: observed selections; with several conditions, each is a dot, around their "
-    caption += "mean ± 1 SD. Right: the rates over all trials that the fit predicts."
-    yield caption, 3.8, [observed, partial(plots.predictive, fit)]
-    if not isinstance(fit, PosteriorFit):
-        caption = "The probability of selecting p and q at each (a, b). The dot is the estimate."
-        yield caption, 3.8, [partial(plots.surface, fit)]
-        return
-    caption = "The joint posterior, with its mean and highest-density regions."
-    yield caption, 4.4, [partial(plots.joint_posterior, fit)]
-    names = fit.estimates.index[:2]
-    yield "Prior and posterior.", 3, [partial(plots.prior_and_posterior, fit, k) for k in names]
-    if fit.sampler_statistics:
-        yield "The chains.", 2.4, [partial(plots.traces, fit, name) for name in names]
-    if isinstance(fit, RegressionFit):
-        if fit.design.terms:
-            height = rows_height(3 * len(contrasts := fit.contrasts()) // 2 + 6)
-            yield "Differences.", height, [partial(plots.differences, contrasts)]
-        forests: Any = [partial(plots.forest, fit, name) for name in fit.model.main]
-        caption = "Each condition's estimate and interval. The band is the population's interval."
-        yield caption, rows_height(len(fit.data)), forests
+def _provenance(record: Mapping[str, Any]) -> dict[str, object]:
+    entries = {
+        "Seed": record.get("seed"),
+        "SHA-256 of the data": record.get("fingerprint"),
+        "Versions": ", ".join(f"{name} {version}" for name, version in record["versions"].items()),
+        "Settings": "; ".join(f"{k} = {v}" for k, v in record.get("settings", {}).items()) or None,
+    }
+    return {name: value for name, value in entries.items() if value is not None}

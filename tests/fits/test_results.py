@@ -155,7 +155,7 @@ def test_figures_use_the_given_axes_and_restyle_nothing(fits, hostile):
 def test_the_forest_puts_each_label_beside_its_estimate(fits):
     ax = plots.forest(fits["moderated"], "b")
     drawn = np.vstack([line.get_xydata() for line in ax.lines[1:]])
-    labels = [label.get_text() for label in ax.get_yticklabels()]
+    labels = dict(zip(ax.get_yticks(), (k.get_text() for k in ax.get_yticklabels()), strict=True))
     expected = fits["moderated"].conditions()["estimate"].xs("b", level="parameter")
     assert {labels[int(y)]: x for x, y in drawn} == expected.to_dict()
 
@@ -205,7 +205,7 @@ def test_the_report_is_self_contained_and_keeps_labels_as_text(hostile, tmp_path
     page = Page((tmp_path / "report.html").read_text("utf-8"))
     assert not {tag for tag, _ in page.tags} & {"script", "link", "a"}
     sources = [attributes["src"] for _, attributes in page.tags if "src" in attributes]
-    assert len(sources) == 6 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) == 8 and all(source.startswith("data:image/png") for source in sources)
     for text in (*HOSTILE, "<b>$kind$", hostile.data.fingerprint, "4 chains", "Checks"):
         assert text in page.text
     assert "script" not in [tag for tag, _ in Page(hostile._repr_html_()).tags]

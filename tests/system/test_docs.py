@@ -27,6 +27,24 @@ def tutorial_figures(made):
     return len(stated) == 3 and found == stated and poor in text and effect in text
 
 
+def experiment_figures(made):
+    """The sampler's draws may change, so the page's two decimals get Monte Carlo error."""
+    text = PAGES["tutorial-experiment.md"].read_text("utf-8").replace("−", "-")
+    stated = np.array(re.findall(r"(-?\d\.\d\d) \[(\S+), (\S+)\]", text), float)
+    tables = (made["simple"], made["fit"].levels("age", "content").drop("c", level="parameter"))
+    found = np.vstack([table[["estimate", "lower", "upper"]] for table in tables])
+    terms = np.array(re.findall(r"(?m)^\| `[\w:]+` \| (\S+) \|", text), float)
+    after = re.search(r"to (\d\.\d\d) after", text)[1]
+    return (
+        near(found, stated, 0.025)
+        and near(made["terms"]["log_bayes_factor"].to_numpy(), terms, 0.3)
+        and near(made["rises"].posterior_probability, float(after), 0.04)
+        and f"of {made['fit'].design_effect:.2f} " in text
+        and not made["checks"].misfitting
+        and all(Path(name).stat().st_size for name in ("table.html", "figure.pdf", "report.html"))
+    )
+
+
 def near(found, expected, tolerance):
     return found == pytest.approx(expected, abs=tolerance)
 
@@ -54,6 +72,7 @@ EXPECTED = {
     ),
     "studies.md": lambda m: m["study"].summary()["coverage"].between(0.9, 0.99).all(),
     "tutorial.md": tutorial_figures,
+    "tutorial-experiment.md": experiment_figures,
 }
 
 
