@@ -116,5 +116,9 @@ def structure_methods(prior: PopulationPrior, settings: Mapping[str, Any]) -> li
         sentences.append(f"The {noun}{plural} {in_words(names)} {verb} {coding}{on}.")
     if interactions := _interaction_priors(prior):
         sentences.append(f"The prior for interactions was {in_words(interactions)}.")
-    link = f"The link's priors were {_link_priors(prior)}.".replace("-", "−") if prior.free_link else ""
+    link = (
+        f"The link's priors were {_link_priors(prior)}.".replace("-", "−")
+        if prior.free_link
+        else ""
+    )
     return [*sentences, link]

@@ -10,7 +10,8 @@ from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.fits.regression import RegressionFit
-from igmstan.inference.regression.units import first_of, is_constant_within
+from igmstan.inference.regression import cells
+from igmstan.inference.regression.units import Rows, first_of, is_constant_within
 from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
 from .style import (
@@ -38,13 +39,16 @@ class Members(NamedTuple):
 
     @classmethod
     def of(cls, fit: RegressionFit, grouping: str | None) -> "Members":
-        groupings = fit.design.groupings
-        if grouping is None and (not groupings or "condition" in groupings):
-            grouping = "condition"
-        if grouping == "condition" and not groupings.get(grouping):
-            return cls(fit.conditions(), fit.units.condition)
-        table = fit.effects(grouping)
-        return cls(table, fit.units.levels(groupings[str(table.index.names[0])])[0])
+        """Without the chains' diagnostics, which are most of the work of `fit.effects`."""
+        groupings, name, columns = fit.design.groupings, "condition", tuple[str, ...]()
+        if grouping is None and (not groupings or name in groupings):
+            grouping = name
+        if grouping != name or name in groupings:
+            name, columns = fit._grouping(grouping)
+        group, labels = fit.units.levels(columns)
+        rows = Rows.of(fit.units, fit.design, fit.model.parameters, group)
+        index = pd.Index(labels, name=name)
+        return cls(cells.groups(fit.population, rows, index, fit.settings["level"], False), group)
 
     @property
     def name(self) -> str:

@@ -122,7 +122,10 @@ def levels(
     names = [str(name) for name in series.table.index.unique(0)]
     in_rows = stands_in_rows(names)
     size = (6.5, rows_height(len(names) * (1 + len(series) // 2) + 6)) if in_rows else (5, 3.8)
-    ax, step = axes_or_new(ax, size, series.groups), min(0.7 / len(series), 0.18 if in_rows else 0.07)
+    ax, step = (
+        axes_or_new(ax, size, series.groups),
+        min(0.7 / len(series), 0.18 if in_rows else 0.07),
+    )
     for number, (_, rows, style) in enumerate(series):
         place = np.arange(len(names)) + (number - (len(series) - 1) / 2) * step
         bars = ax.hlines if in_rows else ax.vlines

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from scipy.special import logit
 
 from igmstan._support.arrays import Floats
@@ -28,7 +29,7 @@ from .style import (
 )
 
 MOST_VIOLINS = 6
-_MOST_BARS = 150
+_MOST_BARS, _FEW_TRIALS, _BINS = 150, 10, 8
 
 
 def _cell_names(data: Selections) -> list[str]:
@@ -76,7 +77,7 @@ def _by_level(fit: Fit, by: str | None) -> tuple[list[str], Floats, Floats, Floa
     """The levels, their trials and observed rates, and replicated rates by draw, level and cell."""
     units, group, labels = fit.grouped(by)
     n, counts = (adder(group) @ values for values in (units.n, units.counts))
-    draws = min(fit.replicate_count, max(2_000_000 // len(units), 200))
+    draws = min(fit.replicate_count, max(1_000_000 // len(units), 200))
     return labels, n, counts / n[:, None], fit.predictive(draws, by=by).to_numpy() / n[:, None]
 
 
@@ -168,7 +169,8 @@ def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = Non
     """Each card's observed rate in each condition, against the mean of its replicates.
 
     With up to 150 conditions, a line through each point is its predictive interval. One that
-    misses the diagonal marks a rate that the fit did not expect.
+    misses the diagonal marks a rate that the fit did not expect. Where many conditions have under
+    10 trials, their rates say little, so large points pool those with similar predictions.
 
     Args:
         fit, by: any fit, and a column, or "participant", whose levels replace the conditions.
@@ -178,20 +180,28 @@ def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = Non
     >>> igm.plots.observed_predicted(igm.fit_mle([754, 137, 522, 215], 845)).get_ylabel()
     'Observed proportion in each condition'
     """
-    labels, _, observed, predicted = _by_level(fit, by)
+    labels, n, observed, predicted = _by_level(fit, by)
     (lower, upper), interval = _interval(fit, predicted)
     ax, cells, handles = axes_or_new(ax, (4.8, 5)), _cell_names(fit.data), list[object]()
     ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
-    bars, weight = len(labels) <= _MOST_BARS, float(np.clip((10 / len(labels)) ** 0.25, 0.4, 1))
+    pools = len(labels) >= 5 * _BINS and np.median(n) < _FEW_TRIALS
+    bars = len(labels) <= _MOST_BARS and not pools
+    weight = float(np.clip((10 / len(labels)) ** 0.25, 0.4, 1))
     for cell, (x, y) in enumerate(zip(predicted.mean(axis=0).T, observed.T, strict=True)):
-        style = group_style(cell)
+        style = group_style(cell) | {"ls": ""}
         if bars:
             ends = lower[:, cell], upper[:, cell]
             ax.hlines(y, *ends, color=style["color"], lw=weight, alpha=0.7 * weight**2)
-        style |= {"ms": 6 * weight, "mew": 0, "alpha": 0.85, "rasterized": len(labels) > 1000}
-        handles += ax.plot(x, y, ls="", **style)
+        alpha = 0.3 if pools else 0.85
+        ax.plot(x, y, ms=6 * weight, mew=0, alpha=alpha, rasterized=len(x) > 1000, **style)
+        handles.append(Line2D([], [], ms=5, **style))
+        if pools:
+            bins = np.array_split(np.argsort(x), _BINS)
+            means = ([np.average(v[own], weights=n[own]) for own in bins] for v in (x, y))
+            ax.plot(*means, ms=6, mec="k", zorder=3, **style)
     add_legend(ax, handles, cells, fit.data.cell_kind.title())
-    ax.set(xlabel="Predicted proportion" + f", with {interval}" * bars)
+    more = f", with {interval}" if bars else " (large points pool similar ones)" * bool(pools)
+    ax.set(xlabel=f"Predicted proportion{more}")
     ax.set(ylabel=f"Observed proportion in each {literal(by or 'condition')}")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return ax

@@ -54,7 +54,9 @@ def section_of(result: object) -> Section:
             return _loo(result)
         if {"parameters", "bayes_factor"} <= columns and levels == ["term"]:
             return _terms(result)
-        if "epsilon" in levels and any(str(name).endswith("_lower") for name in columns):
+        if {"epsilon", "setting"} & {*levels} and any(
+            str(name).endswith("_lower") for name in columns
+        ):
             return _sensitivity(result)
     raise InputError(
         f"This {type(result).__name__} is not a comparison that a report can show. Give one fit "
@@ -65,7 +67,8 @@ def section_of(result: object) -> Section:
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     def as_text(column: pd.Series) -> pd.Series:
-        form = _FORMATS.get(str(column.name), "z.3f") if column.dtype.kind == "f" else ""
+        form = _FORMATS.get(str(column.name).removeprefix("hypothesis_"), "z.3f")
+        form = form if column.dtype.kind == "f" else ""
         return column.map(lambda value: MISSING if pd.isna(value) else format(value, form))
 
     return table.apply(as_text)
@@ -152,7 +155,7 @@ def _hypothesis(result: Hypothesis) -> Section:
 def _sensitivity(table: pd.DataFrame) -> Section:
     estimates = format_estimates(table, decimals=3)
     ends = {f"{name}{end}" for name in estimates for end in ("", "_lower", "_upper")}
-    rest = _as_text(table[[name for name in table if name not in ends]])
+    rest = _as_text(table[[name for name in table if name not in {*ends, "warnings"}]])
     shown = pd.concat([estimates.set_axis(rest.index), rest], axis=1)
     settings = (
         f"{name} ({', '.join(map(str, table.index.unique(place)))})"
@@ -162,5 +165,9 @@ def _sensitivity(table: pd.DataFrame) -> Section:
         f"To assess sensitivity, we fitted the model under {count_of(len(table), 'combination')} "
         f"of {in_words(settings)}."
     )
-    legend = "Bayes factors are against the best row." * ("bayes_factor" in table)
-    return Section("Sensitivity", shown, legend, methods, {}, (*table.attrs.get("warnings", ()),))
+    if table.index.names == ["setting"]:
+        changes = in_words(str(name) for name in table.index if "=" in str(name))
+        methods = f"To assess sensitivity, we changed one setting at a time ({changes})."
+    legend = "bayes_factor is against the best row." * ("bayes_factor" in table)
+    warnings = tuple(f"{k}: {v}" for k, v in table.get("warnings", pd.Series()).items() if v)
+    return Section("Sensitivity", shown, legend, methods, {}, warnings)

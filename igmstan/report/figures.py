@@ -60,7 +60,9 @@ def of_fit(fit: Fit, members: Sequence[Members]) -> Iterator[Picture]:
     # A factor that stands for the people is no column of the conditions.
     column = None if by is None or fit.data.names_people(by) else by
     panels = [partial(plots.selections, fit.data, by=column), partial(plots.predictive, fit, by=by)]
-    yield Picture(f"{caption}fit predicts.", 3.8 + legend_height(fit.grouped(by)[2] if by else ()), panels)
+    yield Picture(
+        f"{caption}fit predicts.", 3.8 + legend_height(fit.grouped(by)[2] if by else ()), panels
+    )
     if len(fit.data) > 1:
         caption = "Observed against predicted rates, for every card in every condition."
         yield Picture(caption, 5, [partial(plots.observed_predicted, fit)])

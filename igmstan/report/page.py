@@ -19,6 +19,8 @@ from . import figures
 from .comparisons import Comparison, section_of
 
 _MOST_ROWS = 10_000
+# The chains' diagnostics for more rows would take longer than all the rest.
+_MOST_DIAGNOSED = 300
 
 
 def write_report(
@@ -91,7 +93,10 @@ def _about_fit(fit: Fit) -> dict[str, Any]:
     if isinstance(fit, RegressionFit):
         members = [Members.of(fit, name) for name in fit.design.groupings]
         for each in members or [Members.of(fit, "condition")]:
-            details[f"Each {each.name}'s estimates"] = format_table(each.table.head(_MOST_ROWS))
+            table = each.table.head(_MOST_ROWS)
+            if members and len(table) <= _MOST_DIAGNOSED:
+                table = fit.effects(each.name)
+            details[f"Each {each.name}'s estimates"] = format_table(table)
     # A fit warns only of gross misfit, so the milder kind is stated here.
     checked = (
         f"A check of the predicted against the observed counts gave {format_p(checks.p_value)}"

@@ -1,6 +1,7 @@
 """`format_estimates`: a table for a manuscript."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, overload
 
@@ -82,17 +83,17 @@ def format_estimates(
             raise InputError("parameters is empty. Name some, or leave it out.")
 
     if index.nlevels > 1 and index.names[-1] == "parameter":
-        if index.has_duplicates:
-            index = _numbered(index)
         rows: dict[Any, dict[str, str]] = {}
+        seen = Counter[object]()
         for key, text in zip(index, texts, strict=True):
+            # Rows that share a label stay apart, as in `fit_many` of conditions with one name.
+            seen[key] += 1
             if key[-1] in names:
-                rows.setdefault(key[:-1], {})[key[-1]] = text
+                rows.setdefault((*key[:-1], seen[key]), {})[key[-1]] = text
         cells = [[row.get(name, MISSING) for name in names] for row in rows.values()]
-        result = pd.DataFrame(cells, _labels(rows, index.names[:-1]), names)
+        result = pd.DataFrame(cells, _labels((key[:-1] for key in rows), index.names[:-1]), names)
     else:
-        keys = index if index.nlevels > 1 else [(key,) for key in index]
-        result = pd.DataFrame({"estimate": texts}, _labels(keys, index.names))
+        result = pd.DataFrame({"estimate": texts}, _labels(_keys(index), index.names))
         result = result if parameters is None else result.loc[names]
     return result if to is None else _marked_up(result, to)
 
@@ -104,8 +105,7 @@ def _long(table: object) -> pd.DataFrame:
             return table
         if names := [k for k in table if {f"{k}_lower", f"{k}_upper"} <= set(table.columns)]:
             numbers = table[[f"{k}{end}" for k in names for end in ("", "_lower", "_upper")]]
-            outer = table.index.to_frame().to_numpy(object)
-            keys = [(*key, name) for key in outer for name in names]
+            keys = [(*key, name) for key in _keys(table.index) for name in names]
             index = pd.MultiIndex.from_tuples(keys, names=[*table.index.names, "parameter"])
             return pd.DataFrame(numbers.to_numpy(float).reshape(-1, 3), index, _ENDS)
     raise InputError(
@@ -114,12 +114,8 @@ def _long(table: object) -> pd.DataFrame:
     )
 
 
-def _numbered(index: pd.Index) -> pd.Index:
-    """Rows that share a label stay apart, as in `fit_many` of conditions with one name."""
-    keys = index.to_frame(index=False, allow_duplicates=True)
-    turn = pd.Series(0, index).groupby(pd.factorize(index)[0]).cumcount() + 1
-    keys.insert(0, "occurrence", turn.to_numpy(), allow_duplicates=True)
-    return pd.MultiIndex.from_frame(keys)
+def _keys(index: pd.Index) -> list[tuple[Any, ...]]:
+    return [*index] if isinstance(index, pd.MultiIndex) else [(key,) for key in index]
 
 
 def _cell(numbers: Iterable[float], decimals: int) -> str:
@@ -144,7 +140,7 @@ def _marked_up(table: pd.DataFrame, to: Markup) -> str:
             return re.sub(r"([\\`*_\[\]<>|&$~^@])", r"\\\1", text)
         return text.translate(_LATEX) if to == "latex" else text
 
-    labels, cells = table.index.to_frame(allow_duplicates=True).to_numpy(object), table.to_numpy()
+    labels, cells = _keys(table.index), table.to_numpy()
     signs = str.maketrans(_LATEX_SIGNS if to == "latex" else {})
     rows = [
         [*map(label, own), *(text.translate(signs) for text in texts)]
