@@ -88,7 +88,9 @@ def _interval(fit: Fit, predicted: Floats) -> tuple[Floats, str]:
     return ends, f"{100 * level:g}% predictive interval"
 
 
-def _violins(ax: Axes, predicted: Floats, n: float, x: Floats, width: float, colour: str) -> object:
+def _violins(
+    ax: Axes, predicted: Floats, n: float, x: np.ndarray, width: float, colour: str
+) -> object:
     for middle, rates in zip(x, predicted.T, strict=True):
         # Bins hold whole numbers of counts, so a small n shows steps and no false ripples.
         step = max(round(np.ptp(rates) * n / 25), 1) / n
@@ -188,7 +190,7 @@ def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = Non
     bars = len(labels) <= _MOST_BARS and not pools
     weight = float(np.clip((10 / len(labels)) ** 0.25, 0.4, 1))
     for cell, (x, y) in enumerate(zip(predicted.mean(axis=0).T, observed.T, strict=True)):
-        style = group_style(cell) | {"ls": ""}
+        style = {**group_style(cell), "ls": ""}
         if bars:
             ends = lower[:, cell], upper[:, cell]
             ax.hlines(y, *ends, color=style["color"], lw=weight, alpha=0.7 * weight**2)

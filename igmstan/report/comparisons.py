@@ -74,7 +74,7 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     return table.apply(as_text)
 
 
-def _own_record(table: pd.DataFrame) -> Mapping[str, Any]:
+def _own_record(table: pd.DataFrame) -> Mapping[Any, Any]:
     return table.attrs if {"methods", "fingerprint"} <= set(table.attrs) else {}
 
 
