@@ -22,7 +22,7 @@ _LATEX = str.maketrans(
     # At the start of a row, [ or * would be taken for an argument of the \\ before it.
     | {sign: f"{{{sign}}}" for sign in "[]*"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": "$|$"}
     | _LATEX_SIGNS
 )
 

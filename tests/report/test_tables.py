@@ -50,7 +50,7 @@ def test_rows_with_one_label_stay_apart():
     [
         (
             "latex",
-            r"{[}1{]} a\_b \& 5\% \textbar{} \textless{}i\textgreater{} \textbackslash{}x \$",
+            r"{[}1{]} a\_b \& 5\% $|$ \textless{}i\textgreater{} \textbackslash{}x \$",
         ),
         ("markdown", r"\[1\] a\_b \& 5% \| \<i\> \\x \$"),
         ("html", r"[1] a_b &amp; 5% | &lt;i&gt; \x $"),
