@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 from loky import ProcessPoolExecutor
 from measure import timed_process
-from workloads import distinct_datasets, moderated_population
+from workloads import crossed_trials, distinct_datasets, moderated_population
 
 import igmstan as igm
 
 _SIZES = (1, 10)
 _WARM_SECONDS = 1
+_FORMULA = "group * content + (1 | participant)"
 # Each is evaluated among the names of _inputs, with `size` 1 or 10.
 _CALLS = [
     "selection_probabilities(a, b)",
@@ -39,6 +40,12 @@ _CALLS = [
     "fit_multinomial(cells, [8 * size, 3 * size, 4 * size], domain='triangle')",
     "sensitivity(one)",
     "fit_hierarchical(counts, moderators='kind')",
+    f"fit_regression(within, {_FORMULA!r})",
+    "regression.terms()",
+    "regression.hypothesis('b[content=deontic] > b[content=abstract]')",
+    "regression.hypothesis('a[content=deontic] = a[content=abstract]')",
+    "regression.loo()",
+    "regression.effects('participant')",
     "compare_groups(trials, 'group')",
     "compare_groups(counts, 'kind')",
     "group_differences(trials, 'group')",
@@ -94,7 +101,7 @@ _COMMANDS = [
 
 @contextlib.contextmanager
 def _files(size: int) -> Iterator[str]:
-    """A folder with 30 conditions, 500 trials and 1,000 data sets, each times `size`."""
+    """30 conditions, 500 trials, 40 people by 8 items and 1,000 data sets, each times `size`."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         counts = moderated_population(30 * size, seed=81)
         counts.to_frame().to_csv("counts.csv", index=False)
@@ -111,6 +118,8 @@ def _files(size: int) -> Iterator[str]:
             fit = igm.fit_hierarchical(counts, seed=1, **options)
             pd.to_pickle(fit, f"{name}.pickle")
             fit.save(f"{name}.nc")
+        crossed_trials(40 * size, 8, seed=86).to_csv("within.csv", index=False)
+        pd.to_pickle(igm.fit_regression("within.csv", _FORMULA, seed=1), "regression.pickle")
         yield folder
 
 
@@ -118,9 +127,9 @@ class _Inputs(dict[str, object]):
     """Makes only the inputs that a call names. Fits are new each time, with nothing cached."""
 
     def __missing__(self, name: str) -> object:
-        if name in ("fit", "plain"):
+        if name in ("fit", "plain", "regression"):
             return pd.read_pickle(f"{name}.pickle")
-        if name in ("one", "counts", "many", "trials"):
+        if name in ("one", "counts", "many", "trials", "within"):
             return igm.read_selections(f"{name}.csv", by="group" if name == "trials" else None)
         raise KeyError(name)
 
@@ -159,7 +168,8 @@ def functions(_: igm.Selections) -> None:
             for size, folder in zip(_SIZES, (usual, large), strict=True):
                 with ProcessPoolExecutor(1) as process:
                     cells += process.submit(_time_call, call, size, folder).result()
-            print(f"| `{call}` | {' | '.join(map(_shown, cells))} |", flush=True)
+            shown = call.replace("|", r"\|")
+            print(f"| `{shown}` | {' | '.join(map(_shown, cells))} |", flush=True)
 
 
 def commands(_: igm.Selections) -> None:

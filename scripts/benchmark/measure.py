@@ -40,7 +40,7 @@ def timed_process(command: Sequence[str], **options: Any) -> tuple[float, float]
 def smallest_ess(draws: Mapping[str, np.ndarray]) -> float:
     from arviz_stats.base import array_stats  # here, so that it is no part of a first call
 
-    return min(float(array_stats.ess(draws[name], method="bulk")) for name in WATCHED)
+    return min(float(array_stats.ess(values, method="bulk")) for values in draws.values())
 
 
 def our_ess_per_second(data: igm.Selections, seed: int, **options: Any) -> tuple[float, igm.Fit]:

@@ -8,12 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measure import our_ess_per_second, timed, timed_process
-from workloads import SIMULATED, distinct_datasets, population
+from workloads import CROSSED, SIMULATED, crossed_trials, distinct_datasets, population
 
 import igmstan as igm
 from igmstan._support.files import DATA_FOLDER
 
 _COMMAND = [sys.executable, "-m", "igmstan"]
+_FIT_FORMULA = """
+import pathlib, sys, time
+from igmstan import fit_regression
+start = time.perf_counter()
+checks = fit_regression("trials.csv", sys.argv[1], seed=1).diagnostics
+seconds = time.perf_counter() - start
+pathlib.Path("result").write_text(f"{seconds} {checks.reruns} {checks.converged}")
+"""
 
 
 def moderators(ragni: igm.Selections) -> None:
@@ -36,6 +44,24 @@ def scale(_: igm.Selections) -> None:
         f"228 conditions {seconds[0]:.1f} s; 2,280 {seconds[1]:.1f} s in {peak:.2f} GB; "
         f"ratio {seconds[1] / seconds[0]:.1f}"
     )
+
+
+def regression_scale(_: igm.Selections) -> None:
+    """Ten times the people, with 16 trials each. The call alone leaves out starting Python."""
+    igm.fit_regression(crossed_trials(20, 4), "content + (1 | participant)", seed=0)  # builds
+    print("| Formula | People | Process | Call alone | Peak memory | Reruns | Converged |")
+    for formula in ("content + (1 | participant)", CROSSED):
+        shown, seconds = formula.replace("|", r"\|"), []
+        for people in (100, 1000):
+            with tempfile.TemporaryDirectory() as folder:
+                crossed_trials(people, 16).to_csv(Path(folder, "trials.csv"), index=False)
+                command = [sys.executable, "-c", _FIT_FORMULA, formula]
+                whole, peak = timed_process(command, cwd=folder)
+                call, reruns, converged = Path(folder, "result").read_text().split()
+            seconds.append((whole, float(call)))
+            cells = f"{whole:.1f} s | {float(call):.1f} s | {peak:.2f} GB | {reruns} | {converged}"
+            print(f"| `{shown}` | {people:,} | {cells} |", flush=True)
+        print("| | Ratio | {:.1f} | {:.1f} | | | |".format(*np.divide(seconds[1], seconds[0])))
 
 
 def whole_analysis(ragni: igm.Selections) -> None:

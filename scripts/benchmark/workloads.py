@@ -15,6 +15,7 @@ import igmstan as igm
 
 SIMULATED = Path(__file__).parents[2] / "tests" / "reference"
 MODERATORS = ("kind", "age")
+CROSSED = "group * content + (1 + content | participant) + (1 | item)"
 
 
 def population(
@@ -33,6 +34,28 @@ def moderated_population(size: int, seed: int) -> igm.Selections:
     data = population(random.integers(15, 80, size), *centres, (0.3, 0.5), seed)
     columns = {"kind": np.array(list("xyz"))[level], "age": np.round(40 + 12 * z)}
     return replace(data, columns=pd.DataFrame(columns))
+
+
+def crossed_trials(people: int, items: int, seed: int = 76) -> pd.DataFrame:
+    """Everyone answers every item. Half the people are in each group, and half the items deontic.
+
+    The logits of a and c have all the terms of CROSSED.
+    """
+    random = np.random.default_rng([seed, people, items])
+    person, item = np.divmod(np.arange(people * items), items)
+    group, content = (person % 2 - 0.5)[:, None], (item % 2 - 0.5)[:, None]
+    slopes = random.normal([0.1, 0.8], [0.3, 0.5], (people, 2))[person] + group * [0, 0.4]
+    logits = logit([0.3, 0.2]) + group * [0.2, 0.4] + content * slopes
+    logits += random.normal(0, [0.5, 0.8], (people, 2))[person]
+    logits += random.normal(0, [0.2, 0.3], (items, 2))[item]
+    a, c = expit(logits).T
+    answers = igm.simulate(a, 0.9 * a + c * (1 - a), 1, seed=seed)
+    return pd.DataFrame(answers.counts, columns=answers.cells).assign(
+        participant=[f"person {number}" for number in person],
+        item=[f"rule {number}" for number in item],
+        group=np.array(["control", "trained"])[person % 2],
+        content=np.array(["abstract", "deontic"])[item % 2],
+    )
 
 
 def distinct_datasets(size: int, seed: int = 1) -> igm.Selections:
