@@ -14,12 +14,12 @@ from .checks.predictive import Checks as Checks, check_fit as check_fit
 from .comparison.evidence import (
     bayes_factor as bayes_factor,
     compare_loo as compare_loo,
-    sensitivity as sensitivity,
 )
 from .comparison.groups import (
     compare_groups as compare_groups,
     group_differences as group_differences,
 )
+from .comparison.sensitivity import sensitivity as sensitivity
 from .errors import (
     AccuracyError as AccuracyError,
     BackendError as BackendError,
