@@ -15,16 +15,27 @@ from igmstan.selections import datasets
 
 
 def tutorial_figures(made):
-    text = PAGES["tutorial.md"].read_text("utf-8")
-    stated = re.findall(r"(?m)^\| (\w+) \| (0.*?) \| (0.*?) \|$", text)
-    levels = made["fit"].levels().loc["content"]
-    found = [
-        (level, *("{:.2f} [{:.2f}, {:.2f}]".format(*levels.loc[level, k]) for k in "ab"))
-        for level, *_ in stated
-    ]
-    poor = f"{len(made['checks'].misfitting)} of the 99"
-    effect = f"of {made['fit'].design_effect:.2f}, since"
-    return len(stated) == 3 and found == stated and poor in text and effect in text
+    """The page's figures are those that it makes, but for rounding and Monte Carlo error."""
+    text = PAGES["tutorial.md"].read_text("utf-8").replace("−", "-")
+
+    def stated(pattern):
+        return np.array(re.findall(pattern, text), float)
+
+    fit, varied, ends = made["fit"], made["varied"], ["estimate", "lower", "upper"]
+    levels = fit.levels("content").loc[["abstract", "everyday", "deontic"], ends]
+    intervals = stated(r"(-?[\d.]+) \[(-?[\d.]+), (-?[\d.]+)\]")
+    # A mode is noisier than a quantile.
+    assert near(levels.drop("c", level="parameter").to_numpy(), intervals[:6], 0.035)
+    without = made["no_studies"].contrasts("content").loc[("abstract", "deontic", "b"), ends]
+    differences = np.vstack([without, varied.filter(like="b[content: abstract - deontic]")])
+    assert near(differences, intervals[6:], 0.02)
+    factors = [made[name]["bayes_factor"]["content"] for name in ("on_a", "on_c")]
+    factors.append(made["order"].bayes_factor)
+    assert factors == pytest.approx(stated(r"(?m)\| ([\d.]+) \|$"), rel=0.3)
+    assert near([varied["slope"]["link=free"]], stated(r"slope\sof (\d+)"), 1.5)
+    assert near(np.diff(varied["log_marginal_likelihood"]), stated(r"factor of (\d+)"), 1)
+    assert near([len(made["checks"].misfitting)], stated(r"(\d+) of the 99"), 3)
+    return f"of {fit.design_effect:.2f}, since" in text and Path("report.html").stat().st_size
 
 
 def near(found, expected, tolerance):
