@@ -167,7 +167,7 @@ def _pooled(
 def _changes(fit: RegressionFit, lists: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each row's label and option. All are checked here, before the first slow fit."""
     design, (low, high) = fit.design, _SCALE_RANGE
-    own = {"link": DEFAULT_LINK} | fit.settings
+    own: dict[str, Any] = {"link": DEFAULT_LINK, **fit.settings}
     own["link"] = _links(own["link"], free=True)[0]
     needs = {"sigma": "a grouping term", "factor": "a factor", "numeric": "a numeric moderator"}
     usual: dict[str, Any] = {}
@@ -180,7 +180,7 @@ def _changes(fit: RegressionFit, lists: dict[str, Any]) -> dict[str, dict[str, A
     # With one cell, nothing tells the link from a and c.
     usual["epsilons"] = _EPSILONS
     usual["links"] = [DEFAULT_LINK, "free"] if design.terms or design.varying else [DEFAULT_LINK]
-    changes = {}
+    changes: dict[str, dict[str, Any]] = {}
     for plural, values in ({k: v for k, v in lists.items() if v is not None} or usual).items():
         name = plural.removesuffix("s")
         if name == "link":
@@ -205,7 +205,7 @@ def _one_at_a_time(
     same = shared == {"design_effect": fit.design_effect, "level": fit.settings["level"]}
     shared, rows = shared | _more_draws(fit), {}
     with progress_bar("Sensitivity", 1 + len(changes)) as advance, no_progress_bars():
-        for label, change in ({_AS_FITTED: {}} | changes).items():
+        for label, change in [(_AS_FITTED, dict[str, Any]()), *changes.items()]:
             again = fit if same and not change else fitted_again(fit, **shared, **change)
             issue_warnings([f"{label}: {text}" for text in again.complaints], [])
             rows[label] = _estimates(again) | _evidence(again, label, hypothesis)
