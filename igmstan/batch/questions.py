@@ -4,12 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from igmstan._support.seeds import random_stream
 from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.fits.regression import RegressionFit
 from igmstan.inference.regression.formula import Formula, Names
-from igmstan.inference.regression.hypotheses import term_evidence
 
 
 def question_of(term: object, hypothesis: object) -> dict[str, str]:
@@ -35,9 +33,7 @@ def answer(fit: RegressionFit, question: Mapping[str, str]) -> dict[str, float]:
     """The evidence, and the mean width of the intervals at the predictors' levels."""
     if "term" in question:
         term = term_in(fit.design.formula, question["term"])
-        # As `terms` does it, without the cost of the other terms.
-        random = random_stream(fit.seed, "term", ":".join(term))
-        factor = term_evidence(fit._integrated, term, fit.design.terms[term], random)
+        factor = fit.term_evidence(term, fit.design.terms[term])
         row = {"log_bayes_factor": factor.log, "numerical_error": factor.numerical_error}
     else:
         found = fit.hypothesis(question["hypothesis"])

@@ -121,11 +121,8 @@ class PosteriorFit(Fit):
         if by is None:
             pointwise = self.pointwise_log_likelihood.astype(float)
         else:
-            # The coefficients are those of each level's totals, however the fit divided them.
-            totals = (
-                adder(group) @ values / self.design_effect for values in (units.counts, units.n)
-            )
-            pointwise = self._kernels_by(units, group) + self.model.family.log_coefficients(*totals)
+            # With no coefficients, so that it is the same however a fit divided the trials.
+            pointwise = self._kernels_by(units, group)
         tree, place = self.data_tree(by_condition=False), "condition" if by is None else "level"
         tree["log_likelihood"] = xr.Dataset(
             {"counts": ((*BY_DRAW, place), pointwise)}, {place: labels}

@@ -19,7 +19,13 @@ from igmstan.inference.regression import cells
 from igmstan.inference.regression.approximation import standard_points
 from igmstan.inference.regression.design import Design
 from igmstan.inference.regression.formula import Names
-from igmstan.inference.regression.hypotheses import Hypothesis, Posterior, term_evidence, weigh
+from igmstan.inference.regression.hypotheses import (
+    BayesFactor,
+    Hypothesis,
+    Posterior,
+    term_evidence,
+    weigh,
+)
 from igmstan.inference.regression.importance import GOOD_ERROR, log_integral, log_posterior
 from igmstan.inference.regression.integration import Integrator
 from igmstan.inference.regression.population import Population
@@ -157,19 +163,22 @@ class RegressionFit(PosteriorFit):
         found = {k: tuple(p for p in v if p in tested) for k, v in self.design.terms.items()}
         if not any(found.values()):
             raise InputError(f"This fit has no fixed term for {' or '.join(tested)}.")
-        rows, posterior = {}, self._integrated
+        rows, _ = {}, self.log_marginal_likelihood  # if that is withheld, so is every row
         for term, dropped in ((term, own) for term, own in found.items() if own):
             name, numbers = ":".join(term), [np.nan] * 3
             try:
-                factor = term_evidence(
-                    posterior, term, dropped, random_stream(self.seed, "term", name)
-                )
+                factor = self.term_evidence(term, dropped)
                 numbers = [factor.value, factor.log, factor.numerical_error]
             except AccuracyError as error:
                 issue_warnings([f"{name}: {error}"], [])
             rows[name] = [" and ".join(dropped), *numbers]
         columns = ["parameters", "bayes_factor", "log_bayes_factor", "numerical_error"]
         return pd.DataFrame([*rows.values()], pd.Index([*rows], name="term"), columns)
+
+    def term_evidence(self, term: Names, parameters: Names) -> BayesFactor:
+        """One row of `terms`."""
+        random = random_stream(self.seed, "term", ":".join(term))
+        return term_evidence(self._integrated, term, parameters, random)
 
     def hypothesis(self, text: str) -> Hypothesis:
         """The evidence for orders and equalities among cells, against no restriction.

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 import twin
 from helpers import CARDS, reference, simulate_experiment
-from scipy import stats
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import comb, expit, logit, logsumexp, softmax
 
 import igmstan as igm
 
@@ -103,9 +102,7 @@ def test_leaving_a_person_out_agrees_with_a_grid_over_their_effects(within):
             )
             counts = own[CARDS].sum().to_numpy()
             log_lik += twin.log_likelihood(counts, 4, expit(a)[:, :, None], expit(c)[:, None])
-            log_lik -= np.log(stats.binom.pmf(counts, 4, 0.5)).sum()
-            totals = table[table["participant"] == name][CARDS].sum()
-        log_lik += stats.binom.logpmf(totals, 8, 0.5).sum()
+            log_lik -= np.log(comb(4, counts)).sum()
         each = logsumexp(log_lik, (1, 2), np.outer(weights, weights) / weights.sum() ** 2)
         expected = np.log(len(each)) - logsumexp(-each)
         assert float(found.elpd_i.sel(level=name)) == pytest.approx(expected, abs=0.08)

@@ -78,6 +78,9 @@ EXPECTED = {
     "interface.md": lambda m: (
         near(m["mle"].g_squared, 4.29, 0.005) and m["again"].summary().equals(m["fit"].summary())
     ),
+    "regression.md": lambda m: (
+        near(m["rises"].prior_probability, 1 / 6, 0.005) and "age:content" in m["out"]
+    ),
     "stan.md": lambda m: (
         m["result"].diagnostics.converged and near(m["result"].summary()["mean"]["a0"], 0.27, 0.03)
     ),

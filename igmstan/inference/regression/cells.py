@@ -80,7 +80,9 @@ def contrasts(
             raise InputError(f"Contrasts need at least 2 cells, and at most {_MOST_PAIRS:,} pairs.")
         cells = [", ".join(labels[place][len(by) :]) for place in places]
         tables[key] = difference_table(population.model, level, draws[places], cells)
-    return pd.concat(tables, names=list(by)) if by else tables[()]
+    table: pd.DataFrame = pd.concat(tables, names=list(by)) if by else tables[()]
+    table.attrs["by"] = ", ".join(names)
+    return table
 
 
 def groups(
