@@ -14,6 +14,7 @@ from igmstan._support.messages import issue_warnings, no_progress_bars, progress
 from igmstan.errors import AccuracyError, InputError
 from igmstan.estimators.choice import fitted_again, make_estimator
 from igmstan.estimators.estimator import pooling_caveat
+from igmstan.estimators.regression import SCALE_RANGE
 from igmstan.fits.bayes import BayesFit
 from igmstan.fits.fit import Fit
 from igmstan.fits.regression import RegressionFit
@@ -37,7 +38,6 @@ from igmstan.options import (
 from igmstan.selections.reading.read import Data, as_selections
 
 _PRIORS, _EPSILONS = ("uniform", "jeffreys"), (0.05, 0.1, 0.2)
-_SCALE_RANGE = (0.001, 10)
 _ENDS = {"estimate": "", "lower": "_lower", "upper": "_upper"}
 _AS_FITTED = "as fitted"
 
@@ -166,7 +166,7 @@ def _pooled(
 
 def _changes(fit: RegressionFit, lists: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Each row's label and option. All are checked here, before the first slow fit."""
-    design, (low, high) = fit.design, _SCALE_RANGE
+    design, (low, high) = fit.design, SCALE_RANGE
     own: dict[str, Any] = {"link": DEFAULT_LINK, **fit.settings}
     own["link"] = _links(own["link"], free=True)[0]
     needs = {"sigma": "a grouping term", "factor": "a factor", "numeric": "a numeric moderator"}

@@ -36,6 +36,8 @@ from .estimator import MISFIT_LEVEL, Estimator, announced, identification_caveat
 from .routes import CHECK_DRAWS, AnyFormula, ByCondition
 
 SCALES = ("sigma_scale", "factor_scale", "numeric_scale")
+# A wider prior reaches logits at which every probability is an edge.
+SCALE_RANGE = (0.001, 10)
 _REPLACED = "In their place are draws by importance sampling of the population"
 
 
@@ -95,9 +97,8 @@ class Regression(Estimator):
         if self.free_link and not self.model.link:
             raise InputError(f"The {self.model.title} has no link to estimate.")
         self.request = Request.of(options)
-        # A wider prior reaches logits at which every probability is an edge.
         self.structure: dict[str, Any] = {
-            k: check_number(k, options[k], 0.001, 10, 1) for k in SCALES
+            k: check_number(k, options[k], *SCALE_RANGE, 1) for k in SCALES
         }
         self.structure["factors"] = column_names(options["factors"])
         self.formula = self._read_formula(options)

@@ -21,7 +21,8 @@ from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
 from igmstan.models.priors import BetaPrior, NamedPrior, Prior, draw_beta, has_mode, shapes_of
 from igmstan.options import check_whole
 from .fit import PooledFit, stored_result
-from .posterior import PRIOR_BINS, PRIOR_DRAWS, UNIFORM_PRIOR_ON, PosteriorFit
+from .posterior import PRIOR_BINS, PRIOR_DRAWS, PosteriorFit
+from .wording import prior_in_words
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -139,12 +140,10 @@ class BayesFit(PooledFit, PosteriorFit):
         return [self._interval_facts(), prior, source]
 
     def _own_methods(self) -> list[str]:
-        named = {"uniform": f"{UNIFORM_PRIOR_ON} ({', '.join(self.model.main)})"}
-        named |= {"jeffreys": "Jeffreys' prior", "haldane": "Haldane's prior"}
         why = ", because NUTS chains did not reproduce it" * bool(self.diagnostics.attempts)
         exact = f"The posterior was computed by adaptive quadrature{why}."
         return [
-            f"We used {named.get(str(self.prior), f'the priors {self.prior}')}.",
+            f"We used {prior_in_words(self.prior, self.model)}.",
             exact if self.method == "exact" else self._sampling_methods(),
             self._estimate_methods(),
         ]

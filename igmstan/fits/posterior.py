@@ -16,7 +16,6 @@ from .fit import BY_DRAW, Fit, Variables
 
 BY_CONDITION = (*BY_DRAW, "condition")
 PRIOR_BINS, PRIOR_DRAWS = 40, 200_000
-UNIFORM_PRIOR_ON = "a uniform prior on the admissible region of"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -7,7 +7,8 @@ from igmstan.inference.regression.design import Factor
 from igmstan.inference.regression.population import LINK_SD, PopulationPrior
 from igmstan.models.model import Model
 from .methods import in_words
-from .posterior import UNIFORM_PRIOR_ON
+
+UNIFORM_PRIOR_ON = "a uniform prior on the admissible region of"
 
 
 def prior_in_words(prior: object, model: Model) -> str:

@@ -86,8 +86,11 @@ def test_it_divides_them_in_hierarchical_fits_and_comparisons(example, fits):
 
 
 def test_a_design_effect_of_1_is_the_fit_of_the_counts(table):
-    data = igm.read_selections(table, by="item")
+    by_item = igm.read_selections(table, by="item")
+    # Nobody is in two of these, so they get no participant effect.
+    apart = igm.read_selections(table.assign(condition=table["participant"] % 10))
     for estimator in (igm.fit_mle, igm.fit_bayes, igm.fit_hierarchical):
+        data = apart if estimator is igm.fit_hierarchical else by_item
         papers = estimator(data, design_effect=1, seed=1).summary()
         assert papers.equals(estimator(data.counts, data.n, seed=1).summary())
         assert estimator(data, seed=1).summary()["sd"].iloc[0] > 1.1 * papers["sd"].iloc[0]
