@@ -93,7 +93,7 @@ def test_a_saved_fit_on_an_edge_still_prints(tmp_path):
     assert fit.edge and repr(loaded) == repr(fit) and loaded.summary().equals(fit.summary())
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_stored_files_open_with_no_cmdstan(tmp_path, version):
     code = f"""
 import pathlib, igmstan as igm

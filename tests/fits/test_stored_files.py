@@ -127,10 +127,10 @@ def test_a_migrated_fit_is_what_its_own_release_showed_and_saves_anew(name, tmp_
     migrated, expected = igm.load_fit(STORED / name), EARLIER[name]
     migrated.save(tmp_path / "again.nc")
     for fit in (migrated, igm.load_fit(tmp_path / "again.nc")):
+        # Releases before format 4 printed no formula.
+        added = () if name.startswith("v4") else ("Formula:", "Priors:")
         printed = repr(fit).splitlines()
-        assert [k for k in printed if not k.startswith(("Formula:", "Priors:"))] == expected[
-            "printed"
-        ]
+        assert [k for k in printed if not k.startswith(added)] == expected["printed"]
         assert fit.data.fingerprint == expected["fingerprint"]
         assert fit.predictive().sum(["draw", "condition"]).values.tolist() == expected["replicates"]
         if "last_draw" in expected:
