@@ -35,8 +35,9 @@ from igmstan.inference.two_parameter.integrated import ERROR_PER_CONDITION, Like
 from igmstan.models.model import Arrays, TwoParameterModel
 from igmstan.options import check_choice, check_whole
 from igmstan.selections.data import MAX_N
-from .fit import BY_DRAW, Variables
-from .posterior import BY_CONDITION, PRIOR_BINS, PRIOR_DRAWS, PosteriorFit
+from .fit import Variables
+from .posterior import PRIOR_BINS, PRIOR_DRAWS, PosteriorFit
+from .variables import coordinates, posterior_variables
 from .wording import structure_facts, structure_methods
 
 if TYPE_CHECKING:
@@ -304,9 +305,8 @@ class RegressionFit(PosteriorFit):
         theta = random.normal(means.T, shared.T).T
         log_cells = flat.log_cells(theta)
         if personal.any():
-            people = theta[:, None] + personal[:, None] * standard_points(
-                theta.shape[1], _NEW_PEOPLE
-            )
+            spread = personal[:, None] * standard_points(theta.shape[1], _NEW_PEOPLE)
+            people = theta[:, None] + spread
             log_cells = family.log_cells_of(family.rates(flat.log_cells(people)).mean(axis=1))
         return studies_at(self.model, theta, n, self.design_effect, random, log_cells)
 
@@ -337,11 +337,11 @@ class RegressionFit(PosteriorFit):
     # ---- Files and print ----
 
     def to_keep(self) -> Arrays:
-        kept = dict(self.kept or self.model.excerpt(self.theta))
-        if "log_cells" in kept and not self.kept:
-            kept["log_cells"] = self.model.relinked(
-                kept["log_cells"], self.population.at(slice(None)).link[:, None]
-            )
+        if self.kept:
+            return self.kept
+        kept, link = dict(self.model.excerpt(self.theta)), self.population.at(slice(None)).link
+        if "log_cells" in kept:
+            kept["log_cells"] = self.model.relinked(kept["log_cells"], link[:, None])
         return kept
 
     def _named_draws(self) -> dict[str, Floats]:
@@ -352,37 +352,10 @@ class RegressionFit(PosteriorFit):
         return self._by_condition is not None
 
     def _posterior(self, by_condition: bool) -> Variables:
-        variables: Variables = {name: (BY_DRAW, v) for name, v in self.population.main().items()}
-        for name, dim in self._coefficient_dims().items():
-            variables[f"beta_{name}"] = (
-                (*BY_DRAW, dim),
-                np.dstack([*self.population.betas(name).values()]),
-            )
-        if by_condition:
-            rows = Rows.of(self.units, self.design, self.model.parameters, self.units.condition)
-            each = self.model.report(
-                self.population.logits(rows).astype(self.population.effects.dtype)
-            )
-            variables |= {name: (BY_CONDITION, v) for name, v in each.items()}
-        for name, columns in self.design.groupings.items():
-            if not self.population.prior.is_plain(self.units):
-                own = cells.effect_draws(self.population, self.units, self.rows, columns)
-                dims = (*BY_DRAW, _level_dim(name))
-                variables |= {f"{k}[{name}]": (dims, v) for k, v in own.items()}
-        return {name.replace("/", "÷"): values for name, values in variables.items()}
-
-    def _coefficient_dims(self) -> dict[str, str]:
-        """Parameters share one dimension if they have the same terms."""
-        alike = len(set(self.design.terms.values())) == 1
-        names = dict.fromkeys(name for each in self.design.terms.values() for name in each)
-        return {name: "coefficient" if alike else f"coefficient_{name}" for name in names}
+        return posterior_variables(self.population, self.units, self.rows, by_condition)
 
     def _coordinates(self) -> dict[str, Any]:
-        one = self.population.at(slice(1))
-        coordinates = {dim: [*one.betas(name)] for name, dim in self._coefficient_dims().items()}
-        for name, columns in self.design.groupings.items():
-            coordinates[_level_dim(name)] = self.units.levels(columns)[1]
-        return super()._coordinates() | coordinates
+        return super()._coordinates() | coordinates(self.population, self.units)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = super().tables()
@@ -420,8 +393,3 @@ class HierarchicalFit(RegressionFit):
     """A regression whose formula `fit_hierarchical` chose."""
 
     estimator, title = "hierarchical", "Hierarchical Bayesian fit"
-
-
-def _level_dim(grouping: str) -> str:
-    """It must be a netCDF name, and differ from every other."""
-    return f"level[{grouping}]".replace("/", "÷")

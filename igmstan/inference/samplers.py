@@ -14,7 +14,8 @@ from igmstan.models.model import Model
 from igmstan.models.priors import UNIFORM, BetaPrior, Prior, shapes_of
 from igmstan.selections.data import Effective, Selections
 from .nuts import DEFAULT_TARGET, Chains, Request, run_chains
-from .regression.approximation import Approximation, Arrow
+from .regression.approximation import Approximation
+from .regression.arrow import Arrow
 from .regression.coordinates import coordinate_data, model_data, stan_blocks, stan_effects
 from .regression.modes import is_crossed, modes_of
 from .regression.population import Population, PopulationPrior

@@ -8,7 +8,8 @@ from scipy.linalg import solve_triangular
 from scipy.sparse import block_array, block_diag, coo_array, csr_array, diags_array
 
 from igmstan._support.arrays import Floats, Ints
-from .approximation import Approximation, Arrow
+from .approximation import Approximation
+from .arrow import Arrow
 from .population import LINK_SD, PopulationPrior
 from .units import Rows
 

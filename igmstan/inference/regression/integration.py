@@ -17,7 +17,8 @@ from igmstan._support.arrays import Floats, Ints
 from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan._support.seeds import random_stream
 from igmstan.errors import AccuracyError
-from .approximation import Arrow, approximate, with_diagonal
+from .approximation import approximate
+from .arrow import Arrow, with_diagonal
 from .population import Population, PopulationPrior, log_normal
 from .units import Rows, added_up
 

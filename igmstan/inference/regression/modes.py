@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import vstack
 
 from igmstan._support.arrays import Floats
-from .approximation import Approximation, Arrow, Sites, approximate, standard_points
+from .approximation import Approximation, approximate, standard_points
+from .arrow import Arrow, Sites
 from .population import Population
 from .units import adder
 
