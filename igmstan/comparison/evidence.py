@@ -41,6 +41,11 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
             raise InputError(
                 f"against is {against!r}; give another fit, or 'saturated' for card counts."
             )
+        if isinstance(fit, RegressionFit) and fit.design.person:
+            raise InputError(
+                "The saturated model has no participant effect, so this factor would measure how "
+                "people differ, and not the fit. Use check_fit."
+            )
         # Under a uniform prior, each count from 0 to n is equally likely.
         n = (fit.data.pooled() if fit.pools else fit.data).n / fit.design_effect
         log = bayesian[0].log_marginal_likelihood + len(fit.data.cells) * float(np.log(n + 1).sum())
@@ -60,8 +65,8 @@ def _evidence(fit: PosteriorFit) -> float:
 def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
     """Likelihoods that were divided by different numbers cannot be compared.
 
-    Estimates differ a little with the model. That of the fit with the most spreads is the one to
-    share, since it leaves out the differences between groups, which the comparison is about.
+    A model that contains the others has the estimate to share, since it leaves out the differences
+    that the comparison is about. Otherwise it is the largest of those that allow for the most.
     """
     effects = [fit.design_effect for fit in fits]
     if max(effects) - min(effects) < 1e-9:
@@ -71,8 +76,13 @@ def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
             f"The fits have different design effects ({', '.join(f'{d:.4g}' for d in effects)}), "
             "so they cannot be compared. Give all the same design_effect, or leave it out of all."
         )
-    spreads = [len(fit.design.varying) if isinstance(fit, RegressionFit) else -1 for fit in fits]
-    shared = max(zip(spreads, effects, strict=True))[1]
+    designs = [fit.design if isinstance(fit, RegressionFit) else None for fit in fits]
+    parts: list[set[object]] = [{*d.terms, *d.varying} if d else set() for d in designs]
+    ranks = [
+        (own == set().union(*parts), bool(d and d.person), bool(d and d.varying), effect)
+        for d, own, effect in zip(designs, parts, effects, strict=True)
+    ]
+    shared = max(ranks)[-1]
     return [f if f.design_effect == shared else fitted_again(f, design_effect=shared) for f in fits]
 
 

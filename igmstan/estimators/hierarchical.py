@@ -14,7 +14,7 @@ from igmstan.errors import InputError
 from igmstan.fits.regression import HierarchicalFit
 from igmstan.inference.regression.building import MAX_COEFFICIENTS
 from igmstan.inference.regression.formula import Formula, Names, Varies
-from igmstan.inference.regression.units import Units
+from igmstan.inference.regression.units import Units, is_constant_within
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -140,9 +140,12 @@ def _are_cells(data: Selections, moderators: list[str], factors: list[str]) -> b
         return False
     by = [k for k in data.grouped_by if k not in data.columns or data.columns[k].nunique() != 1]
     others = {*map(name_key, by)} - {*map(name_key, moderators)}
+    if others != {"condition"} or not factors:
+        return not others
     # A column `condition` that only names the cells of the factors adds nothing.
-    only_names = others == {"condition"} and factors == moderators
-    return not others or (only_names and len(Units(data).levels(tuple(factors))[1]) == len(data))
+    units = Units(data)
+    named = units.levels(("condition",) if data.name_of_each == "row" else ())[0]
+    return is_constant_within(named, units.levels(tuple(factors))[0])
 
 
 def _interactions(data: Selections, factors: list[str]) -> list[tuple[str, ...]]:

@@ -195,7 +195,7 @@ def _from_design(design: Design) -> dict[str, object]:
     return terms | {"predictors": predictors, "person": design.person}
 
 
-def _to_design(stored: dict[str, Any]) -> Design:
+def _to_design(stored: dict[str, Any], data: Selections) -> Design:
     predictors: dict[str, Factor | Numeric] = {
         v["name"]: Factor(**v | {"levels": tuple(v["levels"])}) if "levels" in v else Numeric(**v)
         for v in stored["predictors"]
@@ -204,6 +204,7 @@ def _to_design(stored: dict[str, Any]) -> Design:
         {tuple(term): tuple(parameters) for term, parameters in stored["terms"]},
         tuple(Varies(tuple(group), tuple(slope), name) for group, slope, name in stored["varying"]),
         tuple(name for name, own in predictors.items() if isinstance(own, Factor)),
+        data.name_of_each,
     )
     return Design(formula, predictors, stored["person"])
 
@@ -211,7 +212,7 @@ def _to_design(stored: dict[str, Any]) -> Design:
 def _population(
     record: dict[str, Any], arrays: Arrays, model: Model, data: Selections
 ) -> Population:
-    design, coefficients = _to_design(record["design"]), arrays["coefficients"]
+    design, coefficients = _to_design(record["design"], data), arrays["coefficients"]
     prior = PopulationPrior(
         model, design, record["settings"]["sigma_scale"], "link_shift" in arrays
     )

@@ -135,9 +135,22 @@ class Selections:
         """Whether `name` stands for who answered: by the source's name for that, or by ours."""
         if self.participants is None:
             return False
-        others = [*self.columns, *(self.varying.columns if self.varying else ())]
-        usual = ["participant"] * (_matching("participant", others) is None)
+        usual = ["participant"] * (not self._has("participant"))
         return name.casefold() in (self.participants.column.casefold(), *usual)
+
+    def _has(self, name: str) -> bool:
+        others = [*self.columns, *(self.varying.columns if self.varying else ())]
+        return _matching(name, others) is not None
+
+    @property
+    def name_of_each(self) -> str:
+        """The name in a formula that tells all conditions apart."""
+        own = (
+            pd.Series(self.labels)
+            if self._label_name == "condition"
+            else self.columns[_matching("condition", [*self.columns])]
+        )
+        return "condition" if own.nunique() == len(self) else "row"
 
     @property
     def cells(self) -> tuple[str, ...]:
@@ -221,8 +234,10 @@ class Selections:
         return "label" if taken else "condition"
 
     def column(self, name: str) -> pd.Series:
-        """One of `columns`, or the labels. It must have a value in every row."""
+        """One of `columns`, the labels, or "row" for the numbers. It must have no gap."""
         available = {self._label_name: pd.Series(self.labels), **dict(self.columns.items())}
+        if name == "row" and not self._has(name):
+            return pd.Series(numbered(len(self)))
         if (key := _matching(name, [*available])) is None:
             varying = [
                 k for k in (self.varying.columns if self.varying else ()) if k not in available

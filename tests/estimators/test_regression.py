@@ -10,6 +10,7 @@ from helpers import CARDS, reference, simulate_experiment
 from scipy.special import comb, expit, logit, logsumexp, softmax
 
 import igmstan as igm
+from igmstan.comparison.evidence import _under_one_design_effect
 
 WITHIN = "age * content + (1 | participant)"
 
@@ -201,3 +202,28 @@ def test_every_estimator_takes_a_fixed_link():
         igm.fit_regression(table, "kind", link=link, seed=1),
     ):
         assert fit.conditions()["mean"][:, "b"].to_numpy() == pytest.approx(b, abs=1e-3)
+
+
+def test_a_study_keeps_its_own_content_though_another_has_both():
+    content = ["abstract", "deontic"] * 3 + ["deontic"]
+    b = np.where(np.array(content) == "abstract", 0.3, 0.7)
+    table = (
+        igm.simulate(0.25, b, 400, seed=1).to_frame().assign(content=content, study=[*"uvwxyzu"])
+    )
+    found = igm.fit_regression(table, "content + (1 | study)", seed=1).effects()["mean"][:, "b"]
+    assert found[[*"vwxyz"]].to_numpy() == pytest.approx(b[1:6], abs=0.04)
+    assert 0.35 < found["u"] < 0.6
+
+
+def test_comparisons_do_not_lose_a_slope_that_one_formula_misses():
+    table = simulate_experiment(30, 8, np.random.default_rng(1), slopes=1.5)
+    content, items = (
+        igm.fit_regression(table, f"{k} + (1 | participant)", seed=1)
+        for k in ("content", "(1 | item)")
+    )
+    assert content.design_effect > 1.5 * items.design_effect
+    assert {fit.design_effect for fit in _under_one_design_effect([content, items])} == {
+        content.design_effect
+    }
+    with pytest.raises(igm.InputError, match="no participant effect"):
+        igm.bayes_factor(content, "saturated")

@@ -28,6 +28,7 @@ def prior_of(table, formula, **options):
     ("text", "a", "c"),
     [
         ("x * y", "x + y + x:y", None),
+        ("x * y - x:y + (x + z)**2", "x + y + z + x:z", None),
         ("~ x + (x || p)", "x + (1 + x | p)", None),
         ("(1 | s/t)", "1 + (1 | s) + (1 | s:t)", None),
         ("(1 | p) + (0 + x | p)", "1 + (1 + x | p)", None),
@@ -54,6 +55,9 @@ def test_a_formula_is_written_out(text, a, c):
         ("group + group:content", "without content"),
         ("__import__('os').getcwd()", "cannot be read"),
         ("log(age)", "'log\\(age\\)', which is not a column"),
+        ("group * content - content:group", "takes away a term"),
+        ("age + age**2", "power of one name"),
+        ("(group + content) * (content + group)", "with itself"),
         ("group[old]", "not a column"),
         ("b ~ group", "one for each of 'a', 'c'"),
         ("c ~ group", "one for each of 'a', 'c'"),
@@ -131,8 +135,24 @@ def test_a_hierarchical_fit_chooses_its_formula(table):
     assert chosen(read(table, by="participant"), "age") == "age + (1 | condition)"
     named = once.assign(condition=once["group"] + once["content"])
     assert chosen(read(named), "group", "content") == cells
+    assert chosen(read(once.assign(condition=once["content"])), "content", "age") == "content + age"
     assert chosen(read(once.assign(condition=table["participant"])), "age").endswith("condition)")
     counts = read(read(once, by=["group", "content"]).to_frame())
     assert chosen(counts, "group", "content") == "group + content + (1 | condition)"
     incomplete = pd.concat([once[once["group"] == "old"], once[once["content"] == "abstract"]])
     assert chosen(read(incomplete), "group", "content") == "group + content"
+
+
+@pytest.mark.parametrize("moderator", ["content", "age"])
+def test_the_printed_formula_gives_the_same_model_again(table, moderator):
+    once = table.drop(columns="participant").rename(columns={"lab": "condition"})[5:]
+    estimator = make_estimator("hierarchical", {"moderators": moderator})
+    first = estimator.prior(data := estimator.arranged(igm.read_selections(once))).design
+    again = prior_of(once, first.formula.text("a")).design
+    assert first.formula.text("a") == f"{moderator} + (1 | row)"
+    assert len(data.levels("row")[1]) == len(data) > 2 and again.predictors == first.predictors
+
+
+def test_people_nested_in_labs_are_the_participants(table):
+    formula = prior_of(table, "(1 | lab/participant)").design.formula
+    assert formula.text("a") == "1 + (1 | lab) + (1 | participant)"

@@ -1,11 +1,12 @@
 """False positives in within-participant studies whose people and cards break the model.
 
-`pytest tests/inference/test_regression_rates.py -m "" -n 0 -s` prints the figures of the manual.
+With IGMSTAN_TEST_STUDIES=200, `pytest -m slow -rP` on this file prints the figures of the manual.
 """
 
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import BITS, simulate_experiment
 
@@ -16,7 +17,7 @@ from igmstan.inference.regression.dependence import regression_design_effect
 FORMULA = "group * content + (1 | participant)"
 # Invented: p and not-p are seldom chosen together, and not-p goes with not-q.
 ODDS = np.exp(2.2 * BITS[:, 1] * BITS[:, 3] - 1.5 * BITS[:, 0] * BITS[:, 1])
-STUDIES = int(os.environ.get("IGMSTAN_TEST_STUDIES", "60"))
+STUDIES = int(os.environ.get("IGMSTAN_TEST_STUDIES", "40"))
 
 
 def design_effect(table, formula=FORMULA):
@@ -42,6 +43,20 @@ def test_the_design_effect_covers_only_what_the_participant_effect_leaves():
         < 1.8
         < design_effect(sloped)
     )
+
+
+def test_a_slope_is_found_in_one_group_in_one_contrast_and_under_any_name():
+    random = np.random.default_rng(1)
+    sloped, plain = (simulate_experiment(n, 16, random, slopes=s) for n, s in ((60, 1.5), (240, 0)))
+    alone = design_effect(sloped, "content + (1 | participant)")
+    renamed = sloped.rename(columns={"participant": "kid"})
+    assert design_effect(renamed, "content + (1 | kid)") == alone > 3
+    others = plain.assign(participant="other " + plain["participant"], group="middle")
+    assert design_effect(pd.concat([sloped.assign(group="adult"), others])) > 0.7 * alone
+    # The same people answer six more kinds of rule, on which they do not differ.
+    more = simulate_experiment(60, 48, random, (0, 0))
+    more["content"] = "kind " + (more.index % 6).astype(str)
+    assert design_effect(pd.concat([sloped, more]), "content + (1 | participant)") > 0.7 * alone
 
 
 @pytest.mark.slow

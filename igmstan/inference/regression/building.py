@@ -1,6 +1,7 @@
 """From a formula and the data to a design. What the data cannot tell apart is refused by name."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -11,7 +12,7 @@ from igmstan._support.text import clean_text, listing
 from igmstan.errors import InputError
 from igmstan.selections.data import Selections
 from .design import Coded, Design, Factor, Numeric
-from .formula import Formula, Names
+from .formula import Formula, Names, Varies
 from .units import Units, is_constant_within
 
 MAX_COEFFICIENTS = 50
@@ -47,7 +48,8 @@ def make_design(
             "subset, or leave out a grouping term."
         )
     # How trials were grouped must not move a mean, unless each group is a draw from a population.
-    by_trial = data.grouped_by is not None and all(each.grouping for each in formula.varying)
+    by_row = any(units.is_each_condition(each.grouping) for each in formula.varying)
+    by_trial = data.grouped_by is not None and not by_row
     weights = units.n if by_trial else np.ones(len(units), np.int64)
     for name in formula.predictors:
         if (values := units.column(name)).nunique() < 2:
@@ -70,7 +72,14 @@ def make_design(
     coded = design.code({name: units.column(name) for name in predictors})
     _check_fixed_terms(units, design, coded)
     _check_grouping_terms(units, design, coded)
-    return design
+
+    def plainly(each: Varies) -> Varies:
+        """study:participant is the participants, if nobody is in two studies."""
+        are_people = person in each.grouping and len(units.levels(each.grouping)[1]) == data.people
+        return each._replace(grouping=(person,)) if person and are_people else each
+
+    varying = tuple(map(plainly, formula.varying))
+    return replace(design, formula=replace(formula, varying=varying, each=data.name_of_each))
 
 
 def _check_sizes(units: Units, design: Design) -> None:

@@ -30,11 +30,12 @@ class Varies(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """`terms` maps each fixed term to the parameters that it predicts."""
+    """`terms` maps each fixed term to its parameters. `each` is the name of the empty grouping."""
 
     terms: Mapping[Names, Names]
     varying: tuple[Varies, ...] = ()
     factors: Names = ()
+    each: str = "condition"
 
     @property
     def predictors(self) -> list[str]:
@@ -54,7 +55,7 @@ class Formula:
         for grouping, slope, own in self.varying:
             if own == parameter:
                 slopes.setdefault(grouping, []).append(_written(slope) or "1")
-        groups = [f"({' + '.join(v)} | {_written(k) or 'condition'})" for k, v in slopes.items()]
+        groups = [f"({' + '.join(v)} | {_written(k) or self.each})" for k, v in slopes.items()]
         return " + ".join([*(fixed or ["1"]), *groups])
 
 
@@ -118,11 +119,14 @@ class _Side:
         text = re.sub(r"(`[^`]*`)|(\|)\||^\s*~", r"\1\2", self.text)
         try:
             parser = Parser(Scanner(text).scan())
-            described = Resolver(parser.parse()).resolve()
+            tree = parser.parse()
+            described, slip = Resolver(tree).resolve(), _slip_in(tree)
         except Exception as error:  # formulae raises many kinds, with no common base
             raise self._refusal(f"cannot be read ({error}). {_EXAMPLE}") from error
         if not parser.at_end():  # it would drop the rest without a word
             raise self._refusal(f"cannot be read from {parser.peek().lexeme!r} on. {_EXAMPLE}")
+        if slip:
+            raise self._refusal(slip)
         return described if isinstance(described, Model) else Model(described)
 
     def _names(self, term: Any) -> Names:
@@ -152,6 +156,28 @@ class _Side:
                         if part
                         else f"leaves out the intercept{where}, which is always needed."
                     )
+
+
+def _slip_in(node: Any) -> str | None:
+    """Operations that formulae would take for doing nothing, which nobody means."""
+    from formulae.resolver import Resolver
+
+    def terms(side: Any) -> set[str]:
+        found = Resolver(side).resolve()
+        return {term.name for term in getattr(found, "terms", [found])}
+
+    if hasattr(node, "expression"):
+        return _slip_in(node.expression)
+    if not hasattr(node, "left"):
+        return None
+    kind, left, right = node.operator.kind, node.left, node.right
+    if kind == "MINUS" and not terms(right) <= terms(left):
+        return "takes away a term that it does not have. Write its names in the same order."
+    if kind == "STAR_STAR" and len(terms(left)) < 2:
+        return "has a power of one name. Work it out as a column of the data."
+    if kind in ("STAR", "COLON") and terms(left) == terms(right):
+        return "has a product of something with itself. For pairs write (x + y)**2."
+    return _slip_in(left) or _slip_in(right)
 
 
 def _joined(sides: Mapping[str, _Side]) -> Formula:

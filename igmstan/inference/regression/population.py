@@ -153,7 +153,7 @@ class PopulationPrior:
         if grouping is None or self.free_link or self.design.person:
             return False
         usual = tuple((grouping, (), name) for name in self.model.parameters)
-        return self.design.varying == usual and len(units.levels(grouping)[1]) == len(units)
+        return self.design.varying == usual and units.is_each_condition(grouping)
 
     @cached_property
     def used(self) -> Bools:

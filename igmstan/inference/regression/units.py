@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
-from igmstan._support.arrays import Counts, Floats, Ints
+from igmstan._support.arrays import Bools, Counts, Floats, Ints
 from igmstan.selections.data import Selections
 from .design import Design
 from .formula import Names
@@ -30,6 +30,22 @@ class Units:
 
     def __len__(self) -> int:
         return len(self.n)
+
+    def answers(self) -> tuple[Ints, Ints, Ints]:
+        """Rows that each say: this unit gave this pattern so many times."""
+        if self.person and (who := self.data.participants):
+            size = len(who.names)
+            unit = np.searchsorted(
+                self.condition * size + self.who, who.condition * size + who.person
+            )
+            return unit, who.pattern, who.times
+        assert self.data.patterns is not None
+        unit, pattern = np.nonzero(self.data.patterns)
+        return unit, pattern, self.data.patterns[unit, pattern]
+
+    def is_each_condition(self, grouping: Names) -> bool:
+        """Whether the grouping's levels are the conditions."""
+        return self.person not in grouping and len(self.levels(grouping)[1]) == len(self.data)
 
     def column(self, name: str) -> pd.Series:
         if name == self.person:
@@ -100,31 +116,39 @@ class Rows:
     ) -> "Rows":
         """A row for each unit, or for each group of units that `within` numbers.
 
-        What varies within such groups is at its centre: predictors, and effects alike.
+        A predictor or an effect that varies within such a group is at its centre there. So are the
+        effects of a grouping that is nested within those groups.
         """
-        size, kept = len(units), slice(None) if within is None else first_of(within)
+        size = len(units)
 
-        def holds(values: np.ndarray) -> bool:
-            return within is None or is_constant_within(values, within)
+        group = np.arange(size) if within is None else within
+        first = first_of(group)
+
+        def holds(values: np.ndarray) -> Bools:
+            """For each unit, whether its whole group has one row of `values`."""
+            return np.asarray(
+                np.bincount(group, (values != values[first][group]).any(axis=1)) == 0
+            )[group]
 
         coded = design.code({name: units.column(name) for name in design.predictors})
-        coded = {name: columns for name, columns in coded.items() if holds(columns)}
+        coded = {name: columns * holds(columns)[:, None] for name, columns in coded.items()}
         blocks, levels, weights, start = [], [], [], 0
         for spread, (grouping, slope, parameter) in enumerate(design.varying):
             codes, labels = units.levels(grouping)
             # By the alphabet, so that the order of the file's rows cannot change a draw.
             codes = np.argsort(np.argsort(labels, kind="stable"))[codes] if grouping else codes
+            nested = len(labels) > len(first) and is_constant_within(group, codes)
             for column in design.columns(slope, coded, size).T:
                 effects = slice(start, start := start + len(labels))
                 blocks.append(Block(spread, parameters.index(parameter), effects))
                 levels.append(codes)
-                weights.append(column * holds(codes))
+                weights.append(column * holds(codes[:, None]) * (not nested))
         level, weight = (
             np.array(levels, np.int64).reshape(-1, size),
             np.reshape(weights, (-1, size)),
         )
         matrix = design.matrix(coded, size)
-        return cls(matrix, tuple(blocks), level, weight, units.counts, units.n).only(kept)
+        return cls(matrix, tuple(blocks), level, weight, units.counts, units.n).only(first)
 
     def __len__(self) -> int:
         return len(self.n)
