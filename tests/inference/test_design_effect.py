@@ -93,7 +93,10 @@ def test_a_design_effect_of_1_is_the_fit_of_the_counts(table):
         data = apart if estimator is igm.fit_hierarchical else by_item
         papers = estimator(data, design_effect=1, seed=1).summary()
         assert papers.equals(estimator(data.counts, data.n, seed=1).summary())
-        assert estimator(data, seed=1).summary()["sd"].iloc[0] > 1.1 * papers["sd"].iloc[0]
+        # A population's mean owes part of its SD to the spread, so a condition's own is compared.
+        wider, plain = (estimator(data, design_effect=d, seed=1) for d in (None, 1))
+        tables = [getattr(fit, "conditions", fit.summary)() for fit in (wider, plain)]
+        assert tables[0]["sd"].iloc[0] > 1.1 * tables[1]["sd"].iloc[0]
 
 
 def test_people_and_trials_are_counted_apart(table, tmp_path):

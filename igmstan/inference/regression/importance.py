@@ -68,8 +68,17 @@ class _Sample:
         from scipy.stats import multivariate_t
 
         mean, shape = np.average(points, 0, weights), np.cov(points.T, aweights=weights)
-        self.proposals.append(multivariate_t(mean, np.atleast_2d(shape), df=4 + len(mean)))
-        self.batches.append(self.proposals[-1].rvs(_BATCH, self.random).reshape(_BATCH, -1))
+        # The log of a spread that may be zero has a long tail, which every other batch reaches.
+        df = 3 if len(self.proposals) % 2 else 4 + len(mean)
+        self.proposals.append(multivariate_t(mean, np.atleast_2d(shape), df=df))
+        self.add(self.proposals[-1:])
+
+    def add(self, proposals: list[Any]) -> None:
+        """A batch with equal shares from these."""
+        size = _BATCH // len(proposals)
+        self.batches.append(
+            np.vstack([v.rvs(size, self.random).reshape(size, -1) for v in proposals])
+        )
         self.log_targets.append(self.log_density(self.batches[-1]))
         mixture = logsumexp([proposal.logpdf(self.points) for proposal in self.proposals], axis=0)
         self.log_weights = np.concatenate(self.log_targets) - mixture + np.log(len(self.proposals))
@@ -92,6 +101,11 @@ class _Sample:
         """The standard error of the log of the mean weight."""
         return float(np.sqrt(max(1 / self.ess - 1 / len(self.log_weights), 0)))
 
+    def has_reached(self, error: float) -> bool:
+        if np.isfinite(self.log_weights).sum() < 4 * self.batches[0].shape[1] + 20:
+            raise AccuracyError("Importance sampling found no mass, so the result is withheld.")
+        return self.error <= error and self.pareto_k <= _WORST_PARETO_K
+
     @property
     def pareto_k(self) -> float:
         from arviz_stats.base import array_stats
@@ -109,19 +123,23 @@ def log_integral(
 ) -> Estimate:
     """`start` only shapes the proposals. It is near the mass, or else `wide` must find that."""
     sample = _Sample(log_density, random)
-    if wide is not None:
-        sample.extend(wide)
-    for number in range(_MOST_FOR_EVIDENCE):
-        if number < (_BATCHES_BEFORE_ADAPTING if wide is None else 1):
-            sample.extend(start)
-        else:
-            sample.adapt()
-        if np.isfinite(sample.log_weights).sum() < 4 * start.shape[1] + 20:
-            raise AccuracyError("Importance sampling found no mass, so the result is withheld.")
-        error, pareto_k = sample.error, sample.pareto_k
-        if error <= good_error and pareto_k <= _WORST_PARETO_K:
+    for points in [start] * _BATCHES_BEFORE_ADAPTING if wide is None else [wide, start]:
+        sample.extend(points)
+        if settled := points is start and sample.has_reached(good_error):
             break
-    if not (error <= _WORST_ERROR and pareto_k <= _WORST_PARETO_K):
+    if not settled:
+        before = len(sample.batches)
+        while len(sample.batches) < _MOST_FOR_EVIDENCE and not sample.has_reached(2 * good_error):
+            sample.adapt()
+        if len(sample.batches) > before:
+            # A proposal that was fitted to some points lowers their weights, so new ones are drawn.
+            sample = _Sample(log_density, random, sample.proposals)
+        for _ in range(_MOST_FOR_EVIDENCE):
+            sample.add(sample.proposals)
+            if sample.has_reached(good_error):
+                break
+    error, pareto_k = sample.error, sample.pareto_k
+    if not sample.has_reached(_WORST_ERROR):
         raise AccuracyError(
             f"The marginal likelihood did not converge (error {error:.2f}, Pareto k "
             f"{pareto_k:.2f}), so it is withheld. Compare these models with compare_loo."

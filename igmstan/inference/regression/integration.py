@@ -18,12 +18,13 @@ from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan._support.seeds import random_stream
 from igmstan.errors import AccuracyError
 from .approximation import approximate
-from .arrow import Arrow, with_diagonal
+from .arrow import Arrow, Sites, with_diagonal
 from .population import Population, PopulationPrior, log_normal
 from .units import Rows, added_up
 
 # A logistic of this scale is a little wider than a standard normal everywhere.
 _SCALE = 0.62
+_DISCOUNT, _FEW_TRIALS = 0.45, 30
 _VALUES_AT_ONCE = 60_000
 _MOST_WORK_A_DRAW = 600_000
 
@@ -41,7 +42,9 @@ class Integrator:
         with single_threaded_blas():
             # With no effects there is nothing to approximate.
             sites = approximate(finest).sites if rows.blocks else finest.flat_sites
-        self.known = arrow.information(sites)
+        # Few trials' likelihood levels off, so a narrow proposal would have rare, huge weights.
+        kept = 1 - _DISCOUNT / (1 + (finest.add @ rows.n)[finest.group, None] / _FEW_TRIALS)
+        self.known = arrow.information(Sites(kept * sites.h, kept[..., None] * sites.w))
 
     @cached_property
     def _proposal(self) -> Any:
