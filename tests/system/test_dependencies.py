@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import long_table
+from helpers import long_table, simulate_experiment
 
 import igmstan as igm
 from igmstan.selections import datasets
@@ -61,3 +61,12 @@ def test_a_downloaded_data_set_is_found_in_the_cache(example, tmp_path, monkeypa
     monkeypatch.setenv("IGMSTAN_CACHE", str(tmp_path))
     monkeypatch.setenv("IGMSTAN_OFFLINE", "1")
     assert np.array_equal(igm.load_dataset("ragni2018").counts, example.counts)
+
+
+def test_a_formula_is_read_fitted_and_tabulated():
+    table = simulate_experiment(12, 4, np.random.default_rng(1)).rename(columns={"group": "an age"})
+    formula = "C(`an age`) * content - C(`an age`):content + (1 + content || participant)"
+    fit = igm.fit_regression(table, formula, seed=1)
+    assert fit.formula["c"] == "`an age` + content + (1 + content | participant)"
+    assert fit.terms()["numerical_error"].lt(0.15).all() and len(fit.loo().elpd_i) == 12
+    assert "| abstract − deontic" in igm.format_estimates(fit.contrasts("content"), "markdown")
