@@ -58,7 +58,10 @@ from .inference.predictions import (
 )
 from .inference.regression.hypotheses import BayesFactor as BayesFactor, Hypothesis as Hypothesis
 from .inference.two_parameter.quadrature.joint import Region as Region
+from .models.eqn import read_tree as read_tree
 from .models.priors import BetaPrior as BetaPrior
+from .models.stan_model import StanModel as StanModel, read_stan_model as read_stan_model
+from .models.tree import Tree as Tree
 from .report.page import write_report as write_report
 from .report.tables import format_estimates as format_estimates
 from .selections.data import Selections as Selections

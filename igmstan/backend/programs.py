@@ -50,13 +50,13 @@ class Program:
 
 
 def load_program(
-    path: Path, model: Path | None = None, *, optimised: bool = True, stanc_o1: bool = False
+    path: Path, model: Path | str | None = None, *, optimised: bool = True, stanc_o1: bool = False
 ) -> Program:
     """Read a program. Includes are looked for beside it, and then in our library.
 
-    `model` is the file that a generic program includes as model.stanfunctions. The compiler's
-    optimising pays off only for gradients. stanc's --O1 miscompiles some code, such as W * log(M),
-    so it is only for a program whose gradient a test compares with a build without it.
+    `model` is the file or text that a generic program includes as model.stanfunctions. The
+    compiler's optimising pays off only for gradients. stanc's --O1 miscompiles some code, such as
+    W * log(M), so it is only for a program whose gradient a test compares with a build without it.
     """
     name = re.sub(r"^(?=\d)|\W", "m_", path.stem, flags=re.ASCII)
     names: dict[Path, str] = {}
@@ -76,7 +76,11 @@ def load_program(
     def include(within: Path, wanted: str) -> str:
         places = [folder / wanted for folder in (within.parent, path.parent, STAN_FOLDER)]
         found = next(filter(Path.is_file, places), places[0])
-        found = model if model and wanted == "model.stanfunctions" else found
+        if model and wanted == "model.stanfunctions":
+            if isinstance(model, str):
+                files[wanted] = model
+                return f"#include {wanted}"
+            found = model
         return "#include " + read(found, re.sub(r"[^\w.]", "_", found.name, flags=re.ASCII))
 
     read(path, f"{name}.stan")

@@ -27,6 +27,7 @@ from igmstan._support.seeds import resolve_seed
 from igmstan.errors import BackendError, DamageError, InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.hierarchical import Hierarchical
+from igmstan.models import model_from
 from igmstan.models.priors import BetaPrior
 from igmstan.options import DEFAULT_LINK
 from .splitting import DataSets
@@ -81,6 +82,8 @@ class Folder:
         options = dict(self.settings.options)
         if isinstance(options.get("prior"), list):
             options["prior"] = BetaPrior(*options["prior"])
+        if "model" in options:
+            options["model"] = model_from(options["model"])
         estimator = make_estimator(self.settings.estimator, options)
         if isinstance(estimator, Hierarchical):
             estimator.adapts = self.has_formulas

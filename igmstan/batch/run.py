@@ -19,6 +19,8 @@ from igmstan.backend.programs import prebuilt_only
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator, options_of
 from igmstan.estimators.regression import Regression
+from igmstan.models import DEFAULT_MODEL
+from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
     check_link,
@@ -111,7 +113,8 @@ def run_batch(
     is_old = earlier is not None and earlier.format == 1
     reading = {"participant": False, **(reading or {})} if is_old else reading or {}
     with unused_options_allowed() if is_old else nullcontext():
-        fitter, stored = make_estimator(estimator, given), _as_json(given)
+        fitter = make_estimator(estimator, given)
+        stored = _as_json(given, fitter.model)
         _refuse_unused_on(source, dataset_column, reading)
         if term is not None:
             term_in(fitter.formula, term)
@@ -181,10 +184,14 @@ def _forget_unusable(batch: Folder, mine: range, retry: bool) -> None:
         batch.result(piece).unlink(missing_ok=True)
 
 
-def _as_json(options: Mapping[str, Any]) -> dict[str, Any]:
+def _as_json(options: Mapping[str, Any], model: Model) -> dict[str, Any]:
     """An estimator's checked options, in the form that the plan keeps."""
     stored = {k: v.item() if isinstance(v, np.generic) else v for k, v in options.items()}
-    del stored["seed"]
+    del stored["seed"], stored["model"]
+    if model.name != DEFAULT_MODEL or options["model"] != DEFAULT_MODEL:
+        stored["model"] = model.record
+    if stored.get("moderated", ()) is None:
+        stored["moderated"] = model.parameters
     for name in {"moderators", "factors", "moderated"} & set(stored):
         stored[name] = column_names(stored[name])
     if not isinstance(stored["link"], str):

@@ -15,14 +15,14 @@ from igmstan._support.messages import announce
 from igmstan._support.text import clean_text
 from igmstan.errors import InputError, RowError, UnusedOptionError
 from igmstan.options import unused_options_allowed
-from igmstan.selections.cards import CARDS, Participants
+from igmstan.selections.cards import CARDS, PATTERNS, Participants
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.columns import Columns, Reading
 from igmstan.selections.reading.conditions import read_conditions
 from igmstan.selections.reading.read import open_source, read_selections
 from igmstan.selections.reading.sheet import Sheet
 from igmstan.selections.reading.sources import files_in
-from igmstan.selections.reading.spellings import PATTERNS, parse_number
+from igmstan.selections.reading.spellings import parse_number
 
 Source = Selections | pd.DataFrame | str | os.PathLike[str]
 # A moderator may be a number in one data set and text in another, so each kind has its column.

@@ -104,7 +104,7 @@ def check_fit(fit: Fit) -> Checks:
         p_value = conditions["p_value"] = conditions["adjusted_p_value"] = own
     shuffles = int(np.clip(20_000_000 // len(data), 200, 2000))
     independence = None
-    if data.patterns is not None:
+    if data.patterns is not None and not fit.model.family.multinomial:
         independence = independence_test(data, permutations=shuffles, seed=fit.seed)
     worst_first = conditions.sort_values("g_squared", ascending=False)
     return Checks(p_value, cards, worst_first, heterogeneity, independence)

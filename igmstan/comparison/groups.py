@@ -296,7 +296,10 @@ class _Groups:
         rows: Columns = estimator.solve(estimator.pool(self.data, range(len(self.data))))
         if len(poor := np.sort(self.data.levels(self.by)[0][rows["p_value"] < MISFIT_LEVEL])):
             names = listing([self.names[number] for number in poor], MAX_GROUPS)
-            self.warn([], [misfit_caveat(f"p < {MISFIT_LEVEL} in {names}")])
+            self.warn(
+                [],
+                [misfit_caveat(f"p < {MISFIT_LEVEL} in {names}", self.data.patterns is not None)],
+            )
         return rows
 
     def exact_evidence(self) -> Floats:

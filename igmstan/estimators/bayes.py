@@ -1,16 +1,18 @@
-"""The pooled Bayesian fit, by NUTS or by quadrature."""
+"""The pooled Bayesian fit, by NUTS, quadrature or importance sampling."""
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, expit, logit
+from scipy.special import chdtrc
 
 from igmstan._support.arrays import ArrayLike, Columns
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.fits.bayes import BayesFit
+from igmstan.fits.bayes import BayesFit, independent_draws
+from igmstan.inference.any_model.posterior import ess_for, sampled_columns, sampled_row
+from igmstan.inference.any_model.tempering import Weighted
 from igmstan.inference.draw_summaries import describe_draws
 from igmstan.inference.nuts import MIN_ESS, Chains, Diagnostics, Request
 from igmstan.inference.samplers import sample_pooled
@@ -20,9 +22,15 @@ from igmstan.inference.two_parameter.exact import (
     prior_sds,
     result_columns,
 )
-from igmstan.inference.two_parameter.quadrature.joint import draw_logits
-from igmstan.models.model import Model, TwoParameterModel, two_parameter
-from igmstan.models.priors import BetaPrior, estimate_kind, has_mode, resolve_prior
+from igmstan.inference.two_parameter.quadrature.joint import Posterior
+from igmstan.models import DEFAULT_MODEL
+from igmstan.models.model import Model, TwoParameterModel
+from igmstan.models.priors import (
+    BetaPrior,
+    estimate_kind,
+    has_mode,
+    prior_for,
+)
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -43,8 +51,9 @@ def fit_bayes(
     data: Data,
     n: ArrayLike | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     prior: str | BetaPrior = "uniform",
-    method: str = "nuts",
+    method: str | None = None,
     epsilon: float = DEFAULT_EPSILON,
     link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
@@ -56,14 +65,17 @@ def fit_bayes(
     target_accept: float | None = None,
     seed: int | None = None,
 ) -> BayesFit:
-    """Find the posterior of one (a, b). Several conditions are pooled.
+    """Find the posterior of one set of parameters, such as (a, b). Several conditions are pooled.
 
     Args:
         data: Selections, a DataFrame, a file, or counts for p, not-p, q, not-q.
         n: the number of participants, when `data` is counts.
-        prior: "uniform" (the paper's), "jeffreys" or a BetaPrior.
-        method: "nuts", or "exact" for quadrature with independent draws. Chains that disagree
-            with the quadrature are replaced by it.
+        model: "information_gain", "independence", "inference_guessing", "heuristic_analytic", one
+            of the last two with "_relaxed", or the result of `read_tree` or `read_stan_model`.
+        prior: "uniform" (the paper's), "jeffreys" or a BetaPrior. Another model has its own.
+        method: "nuts", the default for the information gain model, or "exact", which needs no
+            chains: quadrature for that model, and importance sampling for the others. Chains that
+            disagree with the exact method are replaced by it.
         epsilon: the rule's exception rate, Pr(not-q | p).
         link: the intercept and slope from a card's share of the gain to its log odds.
         design_effect: what to divide the counts and n by, since answers go together. By default it
@@ -84,21 +96,22 @@ def fit_bayes(
 
 
 class Bayes(PooledEstimator):
-    """The estimator of `fit_bayes`. Where quadrature can solve the model, it checks the chains."""
+    """The estimator of `fit_bayes`. Its exact method also checks any chains."""
 
     has_draws = True
 
     def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
         super().__init__(options, model)
-        self.prior, self.request = resolve_prior(options["prior"]), Request.of(options)
+        self.prior, self.request = prior_for(self.model, options["prior"]), Request.of(options)
         self.request.check_memory(len(self.model.parameters))
         self.estimate = estimate_kind(self.model, self.prior)
-        self.runs_chains = check_choice("method", options["method"], ("nuts", "exact")) == "nuts"
+        usual = "nuts" if isinstance(self.model, TwoParameterModel) else "exact"
+        method = usual if options["method"] is None else options["method"]
+        self.runs_chains = check_choice("method", method, ("nuts", "exact")) == "nuts"
         self.vectorised = not self.runs_chains
         if self.runs_chains:
             self.program = "pooled"
         else:
-            two_parameter(self.model, "The exact method")
             unused = {name: options[name] for name in ("warmup", "thin", "target_accept")}
             refuse_unused(fit_bayes, "with the exact method, which runs no chains", **unused)
         if self.model.uses_map and not has_mode(self.prior):
@@ -116,8 +129,10 @@ class Bayes(PooledEstimator):
         return prior_sds(self.model, self.prior)
 
     def solve(self, pool: Pool) -> Columns:
-        model = two_parameter(self.model, "The exact method")
-        columns = exact_columns(model, self.prior, self.level, *pool.effective)
+        if not isinstance(self.model, TwoParameterModel):
+            columns = sampled_columns(self.model, self.level, *pool.effective)
+            return self._judged(columns, pool, "importance")
+        columns = exact_columns(self.model, self.prior, self.level, *pool.effective)
         return self._judged(columns, pool, "exact")
 
     def _judged(self, columns: Columns, pool: Pool, method: str) -> Columns:
@@ -138,31 +153,36 @@ class Bayes(PooledEstimator):
         }
 
     def fit(self, data: Selections, seed: int) -> BayesFit:
-        model, prior, pool, notes = self.model, self.prior, self.pool(data), []
+        model, prior, notes, solved = self.model, self.prior, [], {}
+        pool, size = self.pool(data := model.observed(data)), math.prod(self.request.shape)
         random, run = random_stream(seed, "bayes", pool.totals.counts_key), None
-        row, solved = Columns(), {}
         if self.runs_chains:
             run = sample_pooled(model, prior, pool.effective, self.request, random)
             notes = run.notes
         attempts = run.diagnostics.attempts if run else ()
+        posterior: Posterior | Weighted
         if isinstance(model, TwoParameterModel):
             posterior = solved["_exact"] = exact_posterior(
                 model, prior, self.level, *pool.effective
             )
             row = result_columns(model, prior, posterior.summaries, *pool.effective)
-            if run and (reason := _reason_to_distrust(run, row, self.level)):
-                notes += [f"{reason} This is the exact posterior, by quadrature, in their place."]
-                run = None
+            method, how = "exact", "the exact posterior, by quadrature,"
+        else:
+            row, posterior = sampled_row(model, self.level, *pool.effective, ess_for(size), random)
+            method, how = "importance", "the posterior by importance sampling,"
+        if run and (reason := _reason_to_distrust(run, row, self.level)):
+            notes, run = [*notes, f"{reason} This is {how} in their place."], None
         if run:
-            theta, diagnostics = run.draws["theta"], run.diagnostics
+            theta, diagnostics, method = run.draws["theta"], run.diagnostics, "nuts"
             row = _with_draws(row, run, self.level)
             sampling = asdict(attempts[-1].sampling)
         else:
             sampling = dict(zip(("chains", "draws"), self.request.shape, strict=True))
-            size = math.prod(self.request.shape)
-            theta = draw_logits(posterior.integral, size, random).reshape(*self.request.shape, 2)
-            diagnostics = Diagnostics.independent(size, attempts)
-        method = "nuts" if run else "exact"
+            theta = independent_draws(posterior, size, random).reshape(*self.request.shape, -1)
+            ess = min(size, posterior.ess) if isinstance(posterior, Weighted) else size
+            diagnostics = Diagnostics.independent(ess, attempts)
+        if row.get("unconverged"):
+            diagnostics = replace(diagnostics, converged=False)
         parts = self.parts_of_fit(pool, self._judged(row, pool, method))
         parts["settings"] |= {"prior": str(prior), "method": method, "estimate": self.estimate}
         parts["settings"] |= sampling
@@ -178,13 +198,8 @@ class Bayes(PooledEstimator):
 
 
 def _with_draws(exact: Columns, run: Chains, level: float) -> Columns:
-    """The chains give the intervals and moments, and whatever else no quadrature has."""
-    theta = np.concatenate(run.draws["theta"])
-    peak = theta[run.sampler_statistics["lp"].argmax()]
-    row = {"_logits": np.array([[logit(expit(theta).mean(axis=0)), peak]])}
-    row |= {
-        name: np.median(draws.ravel(), keepdims=True) for name, draws in run.monitored.items()
-    } | exact
+    """The chains give the intervals and moments, and the exact method the rest."""
+    row = dict(exact)
     for name, draws in run.monitored.items():
         row |= {f"{name}_{k}": values for k, values in describe_draws(draws[None], level).items()}
     return row
@@ -194,6 +209,8 @@ def _reason_to_distrust(run: Chains, exact: Columns, level: float) -> str | None
     """Why the chains cannot stand for the exact posterior, if they cannot."""
     if run.lasting_failure:
         return run.lasting_failure
+    if "unconverged" in exact and exact["multimodal"]:
+        return "The posterior has several modes, which chains cross too seldom to weight them."
     for name, values in run.monitored.items():
         lower, upper, sd, mean = (exact[f"{name}_{k}"][0] for k in ("lower", "upper", "sd", "mean"))
         # Chains stuck in different modes have a tiny ESS, which must not excuse them.

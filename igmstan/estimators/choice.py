@@ -10,6 +10,7 @@ from igmstan._support.arrays import ArrayLike
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.fits.regression import RegressionFit
+from igmstan.models import DEFAULT_MODEL
 from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior
 from igmstan.options import (
@@ -75,6 +76,7 @@ def fit_many(
     n: ArrayLike | None = None,
     *,
     estimator: str = "bayes",
+    model: str | Model = DEFAULT_MODEL,
     prior: str | BetaPrior = "uniform",
     epsilon: float = DEFAULT_EPSILON,
     link: Link = DEFAULT_LINK,
@@ -85,7 +87,7 @@ def fit_many(
 
     Args:
         estimator: "bayes" for the results of `fit_bayes(method="exact")`, or "mle" for `fit_mle`'s.
-        data, n, prior, epsilon, link, design_effect, level: as in `fit_bayes`.
+        data, n, model, prior, epsilon, link, design_effect, level: as in `fit_bayes`.
 
     Returns: A row for each condition, under its label: estimates, intervals, flags and `warnings`.
 
@@ -93,7 +95,7 @@ def fit_many(
     [0.31, 0.59]
     """
     options: dict[str, Any] = {"epsilon": epsilon, "link": link, "level": level}
-    options["design_effect"] = design_effect
+    options |= {"design_effect": design_effect, "model": model}
     if check_choice("estimator", estimator, ("bayes", "mle")) == "bayes":
         options |= {"method": "exact", "prior": prior}
     else:

@@ -13,11 +13,12 @@ from igmstan._support.arrays import ArrayLike, Columns
 from igmstan._support.messages import issue_warnings
 from igmstan._support.text import format_p
 from igmstan.fits.fit import Fit
+from igmstan.fits.methods import in_words
 from igmstan.inference.design_effect import each_effect, is_estimated
 from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_within
 from igmstan.inference.samplers import built
-from igmstan.models.information_gain import information_gain_model
-from igmstan.models.model import Model
+from igmstan.models import resolve_model
+from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import check_design_effect, check_level
 from igmstan.selections.data import Effective, Selections
 
@@ -29,10 +30,16 @@ _SHAPES = {
     "error or Wald interval. Report the profile interval.",
     "tied": "The maximum is not unique: a distant point fits equally well. The estimate is one of "
     "them, and the profile intervals span both.",
+    "second_peak": "A distant peak of the likelihood fits nearly as well, so the standard errors "
+    "describe only this one. The profile intervals span both.",
     "multimodal": "The posterior has several modes or a sharply curved ridge, so no single "
-    "estimate or interval describes it well. Look at regions() or plots.joint_posterior.",
+    "estimate or interval describes it well. Look at {places}.",
 }
-_FLAGS = ("_heterogeneity", "misfit", "weakly_identified", *_SHAPES)
+_UNCONVERGED = (
+    "Importance sampling did not converge, as happens when very many answers leave a parameter not "
+    "identified. Do not report these numbers; restrict the model."
+)
+_FLAGS = ("_heterogeneity", "misfit", "weakly_identified", "unconverged", "_unidentified", *_SHAPES)
 Result = TypeVar("Result", bound=Fit)
 
 
@@ -49,7 +56,7 @@ class Estimator(ABC):
     program = "evaluate"
 
     def __init__(self, options: Mapping[str, Any], model: Model | None = None) -> None:
-        self.model = model or information_gain_model(options["epsilon"], options["link"])
+        self.model = model or resolve_model(options["model"], options["epsilon"], options["link"])
         self.level = check_level(options["level"])
         self.design_effect = check_design_effect(options["design_effect"])
 
@@ -107,7 +114,8 @@ class PooledEstimator(Estimator):
 
     def pool(self, data: Selections, starts: ArrayLike = (0,)) -> Pool:
         """A data set is a run of conditions that begins at one of `starts`."""
-        totals, columns = data.pooled(starts), Columns()
+        totals = (data := self.model.observed(data)).pooled(starts)
+        columns = {"_has_patterns": np.full(len(totals), data.patterns is not None)}
         effects = columns["design_effect"] = each_effect(totals, self.design_effect, self.model)
         if len(totals) < len(data):
             tests = heterogeneity_within(data, np.asarray(starts), self.design_effect)
@@ -133,11 +141,13 @@ class PooledEstimator(Estimator):
     def warnings(self, rows: Columns, number: Any = 0) -> tuple[str, ...]:
         """One row's flags in words."""
         row = {name: values[number] for name, values in rows.items()}
-        texts = [pooling_caveat(self.model, test)] if (test := row.get("_heterogeneity")) else []
+        texts = [_UNCONVERGED] if row.get("unconverged") else []
+        texts += [pooling_caveat(self.model, test)] if (test := row.get("_heterogeneity")) else []
         if row["misfit"]:
             p_value = row.get("bootstrap_p_value", row["p_value"])
-            texts.append(misfit_caveat(f"G2 = {row['g_squared']:.1f}, {format_p(p_value)}"))
-        texts += _shape_caveats(row, self.model.reported)
+            evidence = f"G2 = {row['g_squared']:.1f}, {format_p(p_value)}"
+            texts.append(misfit_caveat(evidence, bool(row["_has_patterns"])))
+        texts += _shape_caveats(row, self.model)
         sds = {name: row[f"{name}_sd"] for name in self.model.reported}
         return (*texts, *identification_caveats(sds, self.prior_sds()))
 
@@ -167,25 +177,34 @@ def pooling_caveat(model: Model, test: Heterogeneity) -> str:
     """Say that several conditions were added up."""
     return (
         f"The {test.df + 1:,} conditions were pooled: their counts were added up, as if all shared "
-        f"one {' and '.join(model.main)}. {test} If they differ, these intervals are too narrow; "
+        f"one {in_words(model.main)}. {test} If they differ, these intervals are too narrow; "
         "fit_hierarchical allows for that."
     )
 
 
-def misfit_caveat(evidence: str) -> str:
+def misfit_caveat(evidence: str, has_patterns: bool) -> str:
     """Say that the model cannot produce the data."""
     return (
         f"The model fits these data poorly ({evidence}). The estimates describe the nearest "
         "pattern that the model can produce: compare predictive() with the counts."
+        + " These data have the 16 patterns, so compare_models can try other models."
+        * has_patterns
     )
 
 
-def _shape_caveats(row: Mapping[str, Any], names: Sequence[str]) -> list[str]:
-    texts = [text.format(**row) for flag, text in _SHAPES.items() if row.get(flag)]
-    if unidentified := [name for name in names if math.isnan(row[name])]:
-        which = f"{' and '.join(unidentified)} {'are' if len(unidentified) > 1 else 'is'}"
-        why = "every value fits equally well, so no estimate is given"
-        texts.insert(1, f"On that edge {which} not identified: {why}.")
+def _shape_caveats(row: Mapping[str, Any], model: Model) -> list[str]:
+    places = "regions() or plots.joint_posterior"
+    places = places if isinstance(model, TwoParameterModel) else "modes(), which has their weights"
+    edge = row.get("edge")
+    texts = [
+        text.format(edge=edge, places=places) for flag, text in _SHAPES.items() if row.get(flag)
+    ]
+    if unidentified := [name for name in model.reported if math.isnan(row[name])]:
+        which = f"{in_words(unidentified)} {'are' if len(unidentified) > 1 else 'is'}"
+        why = "a range of values fits equally well, so no estimate is given"
+        texts.insert(
+            bool(edge), f"{'On that edge' if edge else 'Here'} {which} not identified: {why}."
+        )
     return texts
 
 
@@ -195,6 +214,6 @@ def identification_caveats(sds: Mapping[Any, float], prior_sds: Mapping[str, flo
     if not vague:
         return []
     return [
-        f"These data leave {' and '.join(vague)} weakly identified or not identified: the "
+        f"These data leave {in_words(vague)} weakly identified or not identified: the "
         "posterior is nearly as wide as the prior, so the estimate owes much to the prior."
     ]

@@ -15,6 +15,8 @@ from igmstan.fits.regression import HierarchicalFit
 from igmstan.inference.regression.building import MAX_COEFFICIENTS
 from igmstan.inference.regression.formula import Formula, Names, Varies
 from igmstan.inference.regression.units import Units, is_constant_within
+from igmstan.models import DEFAULT_MODEL
+from igmstan.models.model import Model
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -36,9 +38,10 @@ def fit_hierarchical(
     data: Data,
     n: ArrayLike | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     moderators: str | Sequence[str] = (),
     factors: str | Sequence[str] = (),
-    moderated: str | Sequence[str] = ("a", "c"),
+    moderated: str | Sequence[str] | None = None,
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
     numeric_scale: float = 0.5,
@@ -53,7 +56,7 @@ def fit_hierarchical(
     target_accept: float | None = None,
     seed: int | None = None,
 ) -> HierarchicalFit:
-    """Give each condition its own a and b, drawn from a population.
+    """Give each condition its own parameters, such as a and b, drawn from a population.
 
     That is the formula `moderators + (1 | condition)`. People who answered in several conditions
     get an effect too. Conditions that are only the cells of trials grouped by the moderators are
@@ -61,14 +64,14 @@ def fit_hierarchical(
 
     Args:
         data, n: two or more conditions, in any form that `fit_bayes` takes.
-        moderators: columns that predict logit a and logit c. Text is a factor.
+        moderators: columns that predict the parameters' logits. Text is a factor.
         factors: moderators whose numbers are codes for levels.
-        moderated: which of "a" and "c" the moderators predict.
-        sigma_scale: the scale of the half-normal prior on the spreads of logit a and logit c.
+        moderated: the parameters that they predict; by default all, such as "a" and "c".
+        sigma_scale: the scale of the half-normal prior on the spreads of the logits.
         factor_scale: the prior SD of the difference between two levels, in logits.
         numeric_scale: the prior SD of the effect of one SD of a numeric moderator, in logits.
         link: as in `fit_bayes`, or "free" to estimate it.
-        epsilon, design_effect, level, seed: as in `fit_bayes`.
+        model, epsilon, design_effect, level, seed: as in `fit_bayes`.
         chains, warmup, draws, thin, target_accept: as in `fit_bayes`. If chains miss a mode, or
             still fail after a rerun, importance sampling replaces them.
 
@@ -94,8 +97,10 @@ class Hierarchical(Regression):
     result, adapts = HierarchicalFit, True
 
     def _read_formula(self, options: Mapping[str, Any]) -> Formula:
-        moderators, moderated = (column_names(options[k]) for k in ("moderators", "moderated"))
-        parameters = self.model.parameters
+        parameters, moderators = self.model.parameters, column_names(options["moderators"])
+        moderated = column_names(
+            parameters if options["moderated"] is None else options["moderated"]
+        )
         if not [check_choice("moderated", name, parameters) for name in moderated]:
             raise InputError(f"moderated is empty; choose from {listing(parameters)}.")
         if len(set(moderators)) < len(moderators):
@@ -107,11 +112,13 @@ class Hierarchical(Regression):
 
     def refuse_idle_options(self, kinds: Collection[str], *, keeps_fits: bool) -> None:
         if not kinds and len(self.structure["moderated"]) < len(self.model.parameters):
-            refuse_unused(fit_hierarchical, "without moderators", moderated=None)
+            refuse_unused(
+                fit_hierarchical, "without moderators", moderated=self.structure["moderated"]
+            )
         super().refuse_idle_options(kinds, keeps_fits=keeps_fits)
 
     def arranged(self, data: Selections) -> Selections:
-        _check_size(data := data.split(self.formula.predictors))
+        _check_size(data := self.model.observed(data).split(self.formula.predictors))
         return data
 
     def formula_for(self, data: Selections, *, fixed: bool = False) -> Formula:

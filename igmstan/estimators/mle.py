@@ -10,9 +10,11 @@ from igmstan._support.arrays import ArrayLike, Columns, Counts, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.fits.mle import MLEFit
 from igmstan.inference.design_effect import is_estimated, resample_people
-from igmstan.inference.two_parameter.maximum import many_maxima, wald_interval
+from igmstan.inference.maxima import many_maxima, wald_interval
 from igmstan.inference.two_parameter.search import DEFAULT_RESOLUTION
+from igmstan.models import DEFAULT_MODEL
 from igmstan.models.families import CARD_COUNTS
+from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.options import (
     DEFAULT_EPSILON,
@@ -22,6 +24,7 @@ from igmstan.options import (
     check_choice,
     check_number,
     check_whole,
+    refuse_unused,
 )
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
@@ -36,6 +39,7 @@ def fit_mle(
     data: Data,
     n: ArrayLike | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     epsilon: float = DEFAULT_EPSILON,
     link: Link = DEFAULT_LINK,
     design_effect: float | None = None,
@@ -48,12 +52,12 @@ def fit_mle(
     """Find the global maximum of the likelihood. Several conditions are pooled.
 
     Args:
-        data, n, epsilon, link, design_effect: as in `fit_bayes`.
+        data, n, model, epsilon, link, design_effect: as in `fit_bayes`.
         interval: "profile", "wald" or "bootstrap". On an edge it is always "profile".
         level: the intervals' confidence.
         bootstrap: replicates for the bootstrap test of G² and for bootstrap intervals, which
             imply 2,000. It resamples people when the design effect is estimated from them.
-        grid_resolution: the spacing of the grid of starting values.
+        grid_resolution: the spacing of the information gain model's grid of starting values.
         seed: for the bootstrap and `predictive()`.
 
     Returns: the estimates with their intervals, and a test of fit.
@@ -74,6 +78,8 @@ class MaximumLikelihood(PooledEstimator):
         self.resolution = check_number(
             "grid_resolution", options["grid_resolution"], 0.002, 0.1, DEFAULT_RESOLUTION
         )
+        if not isinstance(self.model, InformationGain):
+            refuse_unused(fit_mle, f"on the {self.model.title}", grid_resolution=self.resolution)
         self.bootstrap = _DEFAULT_REPLICATES if self.interval == "bootstrap" else None
         if options["bootstrap"] is not None:
             self.bootstrap = check_whole("bootstrap", options["bootstrap"], 100, 1_000_000)
@@ -83,16 +89,18 @@ class MaximumLikelihood(PooledEstimator):
         columns = many_maxima(self.model, self.resolution, self.level, *pool.effective)
         deviance, free = -2 * columns["log_likelihood"], len(self.model.parameters)
         bic = free * np.log(pool.totals.people_in_each) + deviance
-        return columns | {"aic": 2 * free + deviance, "bic": bic}
+        loose = np.isnan([columns[name] for name in self.parameters]).any(axis=0)
+        return columns | {"aic": 2 * free + deviance, "bic": bic, "_unidentified": loose}
 
     def fit(self, data: Selections, seed: int) -> MLEFit:
-        pool, interval, notes = self.pool(data), self.interval, []
+        pool, interval, notes = self.pool(data := self.model.observed(data)), self.interval, []
         totals, row = pool.totals, self.solve(pool)
         units = totals.people if totals.people > 1 else totals.trials
-        resamples = is_estimated(totals, self.design_effect)
         if interval != "profile" and np.isnan([row[f"{k}_sd"] for k in self.parameters]).any():
             notes = [f"No {interval} interval is valid on an edge, so these are profile intervals."]
-        elif interval == "bootstrap" and resamples and units < _FEWEST_TO_RESAMPLE:
+        elif interval == "wald" and row.get("second_peak"):
+            notes = ["A Wald interval would miss the second peak, so these are profile intervals."]
+        elif interval == "bootstrap" and self._resamples(totals) and units < _FEWEST_TO_RESAMPLE:
             notes.append(
                 f"Resampling fewer than {_FEWEST_TO_RESAMPLE} people gives intervals that are too "
                 "narrow, so these are profile intervals."
@@ -109,9 +117,14 @@ class MaximumLikelihood(PooledEstimator):
             )
         parts = self.parts_of_fit(pool, row)
         parts["settings"] |= {"interval": interval, "bootstrap": self.bootstrap}
-        parts["settings"]["grid_resolution"] = self.resolution
+        if isinstance(self.model, InformationGain):
+            parts["settings"]["grid_resolution"] = self.resolution
         theta = row["_logits"][None, None]
         return MLEFit(data=data, seed=seed, theta=theta, notes=tuple(notes), **parts)
+
+    def _resamples(self, totals: Selections) -> bool:
+        """Whether the bootstrap resamples people. Patterns are drawn with their design effect."""
+        return is_estimated(totals, self.design_effect) and not self.model.family.multinomial
 
     def _bootstrap(
         self, pool: Pool, row: Columns, interval: str, random: np.random.Generator
@@ -122,9 +135,10 @@ class MaximumLikelihood(PooledEstimator):
         log_cells = self.model.log_cells(row["_logits"])
 
         def refit(counts: Counts, n: Counts) -> Columns:
-            return many_maxima(self.model, self.resolution, None, counts / effect, n / effect)
+            observed, near = (counts / effect, n / effect), row["_logits"][0]
+            return many_maxima(self.model, self.resolution, None, *observed, near)
 
-        if is_estimated(totals, self.design_effect):
+        if self._resamples(totals):
             resampled, n = resample_people(totals, size, random)
             under_model = refit(_moved_to(log_cells, resampled, n, totals, random), n)
             replicates = refit(resampled, n) if interval == "bootstrap" else {}

@@ -1,30 +1,21 @@
 """`fit_multinomial`: a user's own model with two parameters, as an ordinary pooled fit."""
 
-import re
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import ArrayLike
 from igmstan._support.seeds import resolve_seed
-from igmstan._support.text import column_names
 from igmstan.errors import AccuracyError, InputError
 from igmstan.fits.bayes import BayesFit
 from igmstan.inference.two_parameter.exact import surface_for, weights_of
 from igmstan.inference.two_parameter.quadrature.integrate import integrate
 from igmstan.models.cell_function import REACH, CellFunction, Cells
+from igmstan.models.model import checked_names
 from igmstan.models.priors import UNIFORM, NamedPrior, Prior, log_prior_density
 from igmstan.options import DEFAULT_LEVEL, check_choice, check_whole
 from igmstan.selections.data import MAX_N, CellCounts, Selections, as_numbers, check_whole_counts
 from .choice import make_estimator
 from .estimator import announced
-
-# Names of a fit's other results, and those that netCDF refuses.
-_TAKEN = re.compile(
-    "|_.*|.*/.*|chain|draw|correlation|method|estimate|misfit|edge|tied|multimodal|g_squared"
-    "|(bootstrap_)?p_value|design_effect|weakly_identified|log_marginal_likelihood|numerical_error"
-)
 
 
 def fit_multinomial(
@@ -62,7 +53,9 @@ def fit_multinomial(
     data = CellCounts(observed[None].astype(np.int64), n, ("1",), pd.DataFrame(index=[0]))
     named = check_choice("prior", prior, ["uniform", *map(str, NamedPrior)]) != "uniform"
     chosen: Prior = NamedPrior(prior) if named else UNIFORM
-    model = CellFunction(_checked_names(names), len(observed), domain, cells)
+    if len(both := checked_names("names", names)) != 2:
+        raise InputError(f"names is {names!r}; give two, such as ('x', 'y').")
+    model = CellFunction(both, len(observed), domain, cells)
     model.check(observed)
     estimator = make_estimator("bayes", {"method": "exact", "prior": chosen, "level": level}, model)
     _refuse_without_posterior(model, chosen, data)
@@ -75,15 +68,6 @@ def fit_multinomial(
         )
     fit.kept.update(model.excerpt(fit.theta))  # the function may not stay as it is
     return announced(fit)
-
-
-def _checked_names(names: Sequence[str]) -> list[str]:
-    """They share a row with the other results, so they must not be taken for one."""
-    texts = column_names(names)
-    columns = [name + end for name in texts for end in ("", "_lower", "_upper", "_sd", "_mean")]
-    if len(set(columns)) != 10 or len(texts) != 2 or any(map(_TAKEN.fullmatch, texts)):
-        raise InputError(f"names is {names!r}; give two plain, different ones, such as ('x', 'y').")
-    return texts
 
 
 def _refuse_without_posterior(model: CellFunction, prior: Prior, data: Selections) -> None:

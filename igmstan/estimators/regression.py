@@ -20,6 +20,7 @@ from igmstan.inference.regression.formula import Formula, FormulaText, parse_for
 from igmstan.inference.regression.population import Population, PopulationPrior
 from igmstan.inference.regression.units import Rows, Units
 from igmstan.inference.samplers import built
+from igmstan.models import DEFAULT_MODEL
 from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.options import (
@@ -45,6 +46,7 @@ def fit_regression(
     data: Data,
     formula: FormulaText,
     *,
+    model: str | Model = DEFAULT_MODEL,
     factors: str | Sequence[str] = (),
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
@@ -60,7 +62,7 @@ def fit_regression(
     target_accept: float | None = None,
     seed: int | None = None,
 ) -> RegressionFit:
-    """Let logit a and logit c depend on factors, numbers, and groups such as participants.
+    """Let the parameters' logits depend on factors, numbers, and groups such as participants.
 
     Args:
         data: Selections, a DataFrame or a file.
@@ -71,7 +73,7 @@ def fit_regression(
         factor_scale: the prior SD of the difference between two levels, in logits.
         numeric_scale: the prior SD of the effect of one SD of a number, in logits.
         link: as in `fit_bayes`, or "free" to estimate it.
-        epsilon, design_effect, level, seed: as in `fit_bayes`.
+        model, epsilon, design_effect, level, seed: as in `fit_bayes`.
         chains, warmup, draws, thin, target_accept: as in `fit_bayes`.
 
     Returns: the posterior, with `levels`, `contrasts`, `effects`, `terms` and `hypothesis`.
@@ -130,6 +132,7 @@ class Regression(Estimator):
 
     def arranged(self, data: Selections) -> Selections:
         """With a condition for each combination of the formula's columns, people aside."""
+        data = self.model.observed(data)
         return data.split([name for name in self.formula.columns if not data.names_people(name)])
 
     def prior(self, data: Selections, formula: Formula | None = None) -> PopulationPrior:
@@ -211,4 +214,8 @@ def _misfit_caveats(data: Selections, test: Comparison) -> list[str]:
         return []
     worst = [data.distinct_labels[row] for row in np.argsort(-test.excess)[: min(3, len(data) - 1)]]
     where = f"; worst: {listing(worst)}" * bool(worst)
-    return [misfit_caveat(f"predictive {format_p(test.p_value, '<=')}{where}")]
+    return [
+        misfit_caveat(
+            f"predictive {format_p(test.p_value, '<=')}{where}", data.patterns is not None
+        )
+    ]

@@ -9,7 +9,9 @@ import pandas as pd
 
 from igmstan._support.arrays import ArrayLike, Floats
 from igmstan._support.seeds import random_stream, resolve_seed
-from igmstan.errors import InputError
+from igmstan.errors import AccuracyError, InputError
+from igmstan.inference.any_model.posterior import ess_for, sampled_row
+from igmstan.inference.any_model.tempering import Weighted
 from igmstan.inference.two_parameter.exact import draw_from_prior, exact_posterior
 from igmstan.inference.two_parameter.quadrature.joint import (
     REGION_LEVELS,
@@ -17,8 +19,17 @@ from igmstan.inference.two_parameter.quadrature.joint import (
     Region,
     draw_logits,
 )
+from igmstan.inference.weights import resampled
 from igmstan.models.model import Arrays, TwoParameterModel, two_parameter
-from igmstan.models.priors import BetaPrior, NamedPrior, Prior, draw_beta, has_mode, shapes_of
+from igmstan.models.priors import (
+    BetaPrior,
+    NamedPrior,
+    Prior,
+    draw_beta,
+    has_mode,
+    shapes_in_words,
+    shapes_of,
+)
 from igmstan.options import check_whole
 from .fit import PooledFit, stored_result
 from .posterior import PRIOR_BINS, PRIOR_DRAWS, PosteriorFit
@@ -40,13 +51,16 @@ class BayesFit(PooledFit, PosteriorFit):
 
     @property
     def log_marginal_likelihood(self) -> float:
-        """Of the totals, by quadrature, with their binomial or multinomial coefficients."""
+        """Of the totals, with their binomial or multinomial coefficients."""
         if self.prior is NamedPrior.HALDANE:
             raise InputError(
                 "Haldane's prior is improper: its scale is arbitrary, so it gives no marginal "
                 "likelihood and no Bayes factor. Use 'uniform' or 'jeffreys' for those."
             )
-        two_parameter(self.model, "A marginal likelihood")
+        if self.results.get("unconverged"):
+            raise AccuracyError(
+                "The sampling did not converge, so the marginal likelihood is withheld."
+            )
         return float(self.results["log_marginal_likelihood"])
 
     @cached_property
@@ -65,7 +79,15 @@ class BayesFit(PooledFit, PosteriorFit):
             return super().draws()
         size = check_whole("draws", 4000 if draws is None else draws, 1, 10_000_000)
         random = random_stream(self.seed if seed is None else resolve_seed(seed), "draws")
-        return pd.DataFrame(self.model.report(draw_logits(self._exact.integral, size, random)))
+        observed = self.data.pooled().effective(self.design_effect)
+        posterior = (
+            self._exact
+            if isinstance(self.model, TwoParameterModel)
+            else sampled_row(self.model, self.settings["level"], *observed, ess_for(size), random)[
+                1
+            ]
+        )
+        return pd.DataFrame(self.model.report(independent_draws(posterior, size, random)))
 
     def density(self, a: ArrayLike, b: ArrayLike) -> Floats:
         """The exact joint posterior density of (a, b); 0 where the pair is impossible."""
@@ -128,12 +150,18 @@ class BayesFit(PooledFit, PosteriorFit):
     def _named_draws(self) -> dict[str, Floats]:
         return self.model.report(self.theta[:, :, 0])
 
+    @property
+    def has_several_modes(self) -> bool:
+        # Quadrature has `regions` for that.
+        return bool(self.results.get("multimodal")) and "unconverged" in self.results
+
     def _own_facts(self) -> list[str]:
-        prior = f"Prior: {self.prior}."
+        prior = f"Prior: {shapes_in_words(self.model) or self.prior}."
         if "correlation" in self.results:
             prior += f" Correlation of {' with '.join(self.model.main)}: {self.correlation:.3f}."
         if np.isfinite(evidence := self.results.get("log_marginal_likelihood", np.nan)):
             prior += f" Log marginal likelihood: {evidence:.3f}"
+            prior += f" ± {self.numerical_error:.3f}" * ("unconverged" in self.results)
         size = self.theta[..., 0].size
         exact = f"Exact posterior, with {size:,} independent draws, seed {self.seed}"
         source = exact if self.method == "exact" else self._sampling_facts()
@@ -141,12 +169,24 @@ class BayesFit(PooledFit, PosteriorFit):
 
     def _own_methods(self) -> list[str]:
         why = ", because NUTS chains did not reproduce it" * bool(self.diagnostics.attempts)
-        exact = f"The posterior was computed by adaptive quadrature{why}."
+        how = "adaptive quadrature"
+        if self.method == "importance":
+            how = "importance sampling from a mixture that was found by tempering"
+        exact = f"The posterior was computed by {how}{why}."
         return [
             f"We used {prior_in_words(self.prior, self.model)}.",
-            exact if self.method == "exact" else self._sampling_methods(),
+            self._sampling_methods() if self.method == "nuts" else exact,
             self._estimate_methods(),
         ]
+
+
+def independent_draws(
+    posterior: Posterior | Weighted, size: int, random: np.random.Generator
+) -> Floats:
+    """Logits by draw and parameter."""
+    if isinstance(posterior, Weighted):
+        return posterior.theta[resampled(posterior.log_weights, size, random)]
+    return draw_logits(posterior.integral, size, random)
 
 
 def outline_points(regions: list[list[Floats]]) -> Floats:

@@ -292,10 +292,12 @@ class Fit(ABC):
 
     def facts(self) -> list[str]:
         """Lines to print below the table."""
-        source = "as given" if self.design_effect > 1 else "every choice is taken as independent"
+        unit = "answer" if self.data.cell_kind == "pattern" else "choice"
+        source = "as given" if self.design_effect > 1 else f"every {unit} is taken as independent"
         if self.design_effect_estimated:
             source = f"estimated from how {self.data.what_goes_together} go together"
-        return [*self._own_facts(), f"Design effect {self.design_effect:.3g}: {source}."]
+        effect = f"Design effect {self.design_effect:.3g}: {source}."
+        return [*self._own_facts(), effect, *self.model.facts]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The formatted summary, whose title is empty, and any further tables by theirs."""
@@ -313,7 +315,11 @@ class Fit(ABC):
     def results_text(self) -> str:
         """The printed result, without its notes and warnings."""
         tables = (f"{k}\n{table.to_string()}".lstrip("\n") for k, table in self.tables().items())
-        return "\n\n".join([self.heading(), *tables, "\n".join(self.facts())])
+        own = self.model.facts
+        facts = (
+            textwrap.fill(v, 96, subsequent_indent="  ") if v in own else v for v in self.facts()
+        )
+        return "\n\n".join([self.heading(), *tables, "\n".join(facts)])
 
     def __repr__(self) -> str:
         remarks = (textwrap.fill(text, 96, subsequent_indent="  ") for text in self.remarks())

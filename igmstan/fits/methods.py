@@ -53,7 +53,7 @@ def model_methods(model: Model, data: Selections, version: str) -> list[str]:
         f"We fitted the {model.title}{f' ({model.citation})' * bool(model.citation)} to "
         f"{count_of(len(data), 'condition')} with {count_of(data.people, 'participant')}{trials}, "
         f"using igmstan {version}.",
-        f"In this model {model.glossary}" * bool(model.glossary),
+        f"In this model {model.glossary[:1].lower()}{model.glossary[1:]}" * bool(model.glossary),
         f"We fixed {fixed}." * bool(fixed),
     ]
 
@@ -108,10 +108,12 @@ def dependence_methods(
     divided = f"the counts and sample sizes were divided by a design effect of {design_effect:.3g}"
     how = "It was estimated as the largest factor by which the variance of the score"
     excess = "exceeded what independent choices would give, and is at least 1."
-    independent = "choice was treated as independent of the others (a design effect of 1)."
+    unit = "answer" if data.cell_kind == "pattern" else "choice"
+    independent = f"{unit} was treated as independent of the others (a design effect of 1)."
     if person_effect:
         modelled = "Dependence among a person's trials was modelled by a participant effect."
-        left = "For the dependence that this effect leaves, as among the four choices of a trial,"
+        left = "For the dependence that this effect leaves,"
+        left += " as among the four choices of a trial," * (unit == "choice")
         if estimated:
             return f"{modelled} {left} {divided}. {how} {excess}"
         if design_effect > 1:

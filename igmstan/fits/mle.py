@@ -6,7 +6,9 @@ import numpy as np
 
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import format_p
-from igmstan.inference.two_parameter.maximum import many_maxima
+from igmstan.inference.any_model.search import start_count
+from igmstan.inference.maxima import many_maxima
+from igmstan.inference.two_parameter.search import DEFAULT_RESOLUTION
 from .fit import PooledFit, stored_result
 
 
@@ -15,10 +17,10 @@ class MLEFit(PooledFit):
     """A maximum likelihood fit to the conditions' totals, divided by the design effect.
 
     Attributes:
-        log_likelihood: at the maximum, binomial coefficients included.
+        log_likelihood: at the maximum, binomial or multinomial coefficients included.
         aic, bic: BIC takes the number of participants as the sample size.
         g_squared: against the saturated model.
-        p_value: of `g_squared` by χ² on 2 df; on an edge, the safe bound from 4 df.
+        p_value: of `g_squared` by χ² on `df`; on an edge, the safe bound from the free cells' df.
         bootstrap_p_value: of `g_squared` by the bootstrap, if one was run.
         edge: the edge that the maximum is on, such as "c = 0"; None in the interior.
     """
@@ -50,18 +52,25 @@ class MLEFit(PooledFit):
     def refitted(self, log_cells: Floats, replicated: Ints) -> Floats:
         """A maximum was chosen to suit the data, so each replicate is compared with its own."""
         totals, n = replicated.sum(axis=1), np.full(len(replicated), self.data.trials)
-        maxima = many_maxima(self.model, self.settings["grid_resolution"], None, totals, n)
+        resolution = self.settings.get("grid_resolution", DEFAULT_RESOLUTION)
+        maxima = many_maxima(self.model, resolution, None, totals, n, self.theta.ravel())
         return self.model.log_cells(maxima["_logits"])[:, None]
 
     def _own_methods(self) -> list[str]:
         settings = self.settings
         names = {"profile": "profile likelihood", "bootstrap": "percentile bootstrap"}
         kind = names.get(settings["interval"], "Wald")
-        how = f"resampled {self._units}" if self.design_effect_estimated else "was parametric"
-        replicates = settings["bootstrap"]
+        resampled = self.design_effect_estimated and not self.model.family.multinomial
+        how, replicates = (
+            f"resampled {self._units}" if resampled else "was parametric",
+            settings["bootstrap"],
+        )
+        starts = f"the best of {start_count(self.model)} starting points"
+        if spacing := settings.get("grid_resolution"):
+            starts = f"the local maxima of a grid with a spacing of {spacing:g}, "
+            starts += "extended towards the edges"
         return [
-            "The likelihood was maximised by Newton's method from the local maxima of a grid with "
-            f"a spacing of {settings['grid_resolution']:g}, extended towards the edges. Intervals "
+            f"The likelihood was maximised by Newton's method from {starts}. Intervals "
             f"are {100 * settings['level']:g}% {kind} intervals.",
             f"The maximum lay on the boundary ({self.edge})." if self.edge else "",
             f"The bootstrap {how}, with {replicates:,} replicates." if replicates else "",
@@ -69,7 +78,7 @@ class MLEFit(PooledFit):
 
     def _own_facts(self) -> list[str]:
         test = f"G2 = {self.g_squared:.2f} on {self.df} df, "
-        test += format_p(self.p_value, "<=" if self.edge else "=")
+        test += format_p(self.p_value, "<=" if self.estimates["sd"].isna().any() else "=")
         if self.bootstrap_p_value is not None:
             replicates = f"{self.settings['bootstrap']:,} replicates, seed {self.seed}"
             test += f"; bootstrap {format_p(self.bootstrap_p_value)} ({replicates})"

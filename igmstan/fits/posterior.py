@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats, Ints
-from igmstan._support.text import count_of
+from igmstan._support.text import count_of, format_table
 from igmstan.errors import InputError
+from igmstan.inference.draw_summaries import mode_of_each
 from igmstan.inference.nuts import Diagnostics
 from igmstan.inference.regression.units import Units, added_up, adder
 from .fit import BY_DRAW, Fit, Variables
@@ -58,6 +59,33 @@ class PosteriorFit(Fit):
         shape = [range(size) for size in self.shape]
         index = pd.MultiIndex.from_product(shape, names=["chain", "draw"])
         return pd.DataFrame({name: v.ravel() for name, v in self._named_draws().items()}, index)
+
+    @property
+    def has_several_modes(self) -> bool:
+        """Whether the printed fit shows `modes()`."""
+        return bool(self.results.get("multimodal"))
+
+    def modes(self) -> pd.DataFrame:
+        """Each parameter's median in each mode, with the largest mode first.
+
+        `share` is a mode's posterior probability. It is NaN if the fit did not converge.
+        """
+        draws = self.draws()
+        mode = pd.Index(mode_of_each(draws.to_numpy(), self._ess_within_modes) + 1, name="mode")
+        table = draws.set_axis(mode).groupby(level="mode").median()
+        shares = mode.value_counts(normalize=True) if self.diagnostics.converged else np.nan
+        table.insert(0, "share", shares)
+        return table.T.rename_axis("parameter")
+
+    @property
+    def _ess_within_modes(self) -> float:
+        return max(self.diagnostics.ess_bulk, self.draw_count / 8)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        tables = super().tables()
+        if self.has_several_modes:
+            tables["The modes (medians)"] = format_table(self.modes().dropna().rename(columns=str))
+        return tables
 
     def row(self) -> dict[str, Any]:
         return super().row() | (self.diagnostics.statistics() if self.diagnostics.attempts else {})
@@ -176,6 +204,11 @@ class PosteriorFit(Fit):
         )
 
     def _sampling_facts(self) -> str:
+        if self.method == "importance":
+            ess = self.diagnostics.ess_bulk
+            return (
+                f"Importance sampling: {self.draw_count:,} draws, ESS {ess:,.0f}, seed {self.seed}"
+            )
         (chains, draws), divergences = self.shape, self.diagnostics.divergences
         return f"NUTS: {chains} x {draws:,} draws, {divergences} divergences, seed {self.seed}"
 

@@ -366,13 +366,8 @@ class RegressionFit(PosteriorFit):
         return tables
 
     def _own_facts(self) -> list[str]:
-        independent = (
-            f"Importance sampling: {self.draw_count:,} draws, ESS "
-            f"{self.diagnostics.ess_bulk:,.0f}, seed {self.seed}"
-        )
-        sampling = self._sampling_facts() if self.method == "nuts" else independent
         structure = structure_facts(self.population.prior, self.settings)
-        return [self._interval_facts(), *structure, sampling]
+        return [self._interval_facts(), *structure, self._sampling_facts()]
 
     def _own_methods(self) -> list[str]:
         integrated = ", with each condition's parameters integrated out by quadrature"

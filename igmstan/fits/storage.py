@@ -1,4 +1,4 @@
-"""A fit on disk, in format 4: netCDF with ArviZ's groups. Nothing in it is code.
+"""A fit on disk, in format 4: netCDF with ArviZ's groups. Opening it runs no code.
 
 The root's attribute "igmstan_fit" is a JSON record of all but the arrays. Those are the counts, n
 and sampler statistics in ArviZ's groups, and the variables of _DIMENSIONS in the group "igmstan".
@@ -24,11 +24,11 @@ from igmstan.inference.regression.design import Design, Factor, Numeric
 from igmstan.inference.regression.formula import Formula, Varies
 from igmstan.inference.regression.population import Population, PopulationPrior
 from igmstan.inference.regression.units import Rows, Units
-from igmstan.models import MODELS
+from igmstan.models import model_from
 from igmstan.models.model import Arrays, Model
 from igmstan.models.priors import BetaPrior, NamedPrior
 from igmstan.selections.cards import Participants
-from igmstan.selections.data import CellCounts, Selections
+from igmstan.selections.data import CellCounts, PatternCounts, Selections
 from .bayes import BayesFit
 from .fit import Fit
 from .migration import from_format_3, from_formats_1_and_2
@@ -54,6 +54,7 @@ _KEPT = {
     "prior_density": ("reported", "bin"),
 }
 _FITS = {kind.estimator: kind for kind in (MLEFit, BayesFit, HierarchicalFit, RegressionFit)}
+_DATA = {kind.cell_kind: kind for kind in (Selections, CellCounts, PatternCounts)}
 # Draws × conditions beyond which each condition's draws would dwarf the file, or fill the memory.
 _MOST_POOLED, _MOST_APART = 400_000, 20_000_000
 
@@ -131,7 +132,7 @@ def _record_of(fit: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     data, arrays = fit.data, dict(fit.to_keep())
     plain = ("estimator", "settings", "seed", "results", "warnings", "notes", "versions")
     record = {name: getattr(fit, name) for name in plain}
-    record["model"] = {"name": fit.model.name, **fit.model.settings}
+    record["model"] = fit.model.record
     record["summary"] = _from_table(fit.estimates)
     record["data"] = {"cell_kind": data.cell_kind, "labels": data.labels, "layout": data.layout}
     record["data"] |= {"notes": data.notes, "columns": _from_table(data.columns)}
@@ -155,9 +156,9 @@ def _record_of(fit: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 
 def _fit_of(record: dict[str, Any], arrays: Arrays, sampler_statistics: Arrays) -> Fit:
-    model, about = MODELS[record["model"].pop("name")](**record["model"]), record["data"]
+    model, about = model_from(record["model"]), record["data"]
     answers = arrays.get("answers")
-    data = (CellCounts if about["cell_kind"] == "cell" else Selections)(
+    data = _DATA[about["cell_kind"]](
         arrays["counts"],
         arrays["n"],
         tuple(about["labels"]),

@@ -5,15 +5,24 @@ from typing import Any
 
 from igmstan.inference.regression.design import Factor
 from igmstan.inference.regression.population import LINK_SD, PopulationPrior
-from igmstan.models.model import Model
+from igmstan.models.model import Model, TwoParameterModel
+from igmstan.models.priors import shapes_in_words
 from .methods import in_words
 
 UNIFORM_PRIOR_ON = "a uniform prior on the admissible region of"
 
 
+def _own_prior(model: Model, of: str) -> str:
+    if stated := shapes_in_words(model):
+        return f"independent priors ({stated}) on {of}"
+    return (
+        f"{UNIFORM_PRIOR_ON if isinstance(model, TwoParameterModel) else 'uniform priors on'} {of}"
+    )
+
+
 def prior_in_words(prior: object, model: Model) -> str:
     """A pooled prior."""
-    named = {"uniform": f"{UNIFORM_PRIOR_ON} ({', '.join(model.main)})"}
+    named = {"uniform": _own_prior(model, f"({', '.join(model.main)})")}
     named |= {"jeffreys": "Jeffreys' prior", "haldane": "Haldane's prior"}
     return named.get(str(prior), f"the priors {prior}")
 
@@ -27,7 +36,7 @@ def _sharing(prior: PopulationPrior) -> dict[str, list[str]]:
 
 
 def _formulas(prior: PopulationPrior) -> list[str]:
-    return [f"logit {' and logit '.join(v)} ~ {text}" for text, v in _sharing(prior).items()]
+    return [f"{in_words(f'logit {k}' for k in v)} ~ {text}" for text, v in _sharing(prior).items()]
 
 
 def _centres(prior: PopulationPrior) -> str:
@@ -54,7 +63,8 @@ def _interaction_priors(prior: PopulationPrior) -> list[str]:
 
 def structure_facts(prior: PopulationPrior, settings: Mapping[str, Any]) -> list[str]:
     """The lines that a printed fit has on its formula."""
-    design, facts, priors = prior.design, list[str](), [f"uniform on {_centres(prior)}"]
+    design, facts = prior.design, list[str]()
+    priors = [f"{shapes_in_words(prior.model) or 'uniform'} on {_centres(prior)}"]
     if design.varying:
         # Fits that were saved in format 1 have the mode.
         facts.append(
@@ -91,7 +101,7 @@ def structure_methods(prior: PopulationPrior, settings: Mapping[str, Any]) -> li
     )
     sentences = [
         f"In the regression, {regressions}.",
-        f"We placed {UNIFORM_PRIOR_ON} the population values {_centres(prior)}.",
+        f"We placed {_own_prior(prior.model, f'the population values {_centres(prior)}')}.",
     ]
     if design.varying:
         sentences.append(

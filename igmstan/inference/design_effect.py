@@ -16,10 +16,11 @@ import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
 from igmstan._support.arrays import Floats, Ints
+from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.options import check_design_effect
 from igmstan.selections.cards import CARDS_IN_PATTERN, Participants, Totals
-from igmstan.selections.data import Selections
+from igmstan.selections.data import PatternCounts, Selections
 
 # Conditions with fewer units than this are taken together, to estimate R.
 _FEW_PEOPLE, _FEW_TRIALS = 5, 3
@@ -37,12 +38,18 @@ def design_effect_for(
     """The user's number, or else the estimate. Each condition may have `own_parameters`."""
     if data.patterns is None or given is not None or len(data) == 1:
         return float(each_effect(data, given, model)[0])
+    if isinstance(data, PatternCounts):
+        return _pattern_effect(data.participants, own_parameters)
     return _shared_effect(data.patterns, data.participants, model, own_parameters)
 
 
 def is_estimated(data: Selections, given: float | None) -> bool:
-    """Whether the design effect comes from the data, which takes their patterns."""
-    return check_design_effect(given) is None and data.patterns is not None
+    """Whether the design effect comes from the data, which takes their patterns.
+
+    A model of the patterns already has how the cards go together, so only trials can add to that.
+    """
+    shows = data.repeated if isinstance(data, PatternCounts) else data.patterns is not None
+    return check_design_effect(given) is None and shows
 
 
 def as_separate_groups(data: Selections) -> Selections:
@@ -58,6 +65,9 @@ def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
     patterns, participants = data.patterns, data.participants
     if patterns is None or not is_estimated(data, given):
         return np.full(len(data), float(given or 1))
+    if isinstance(data, PatternCounts) and participants:
+        each = (participants.in_conditions(row) for row in np.arange(len(data))[:, None])
+        return np.array([_pattern_effect(own, True) for own in each])
     basis = basis_at_estimate(patterns, model)
     by_trial = largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
     if participants is None or not participants.repeated:
@@ -92,6 +102,37 @@ def _shared_effect(
     by_person = largest(_shared_cells(patterns, participants, own_parameters), by_person=True)
     most_trials = np.bincount(participants.person, participants.times).max()
     return float(np.clip(by_person, by_trial, most_trials * by_trial))
+
+
+def _pattern_effect(who: Participants | None, own_parameters: bool) -> float:
+    """The most by which repeated trials multiply the variance of any sum of pattern counts."""
+    if who is None or not who.repeated or len(who.names) < 2:
+        return 1.0
+    people = who.totals(PatternCounts.cells_in_pattern)
+    cell = np.where(
+        (heads := np.bincount(people.condition)) < _FEW_PEOPLE, -1, np.arange(len(heads))
+    )
+    alone = (heads[people.condition] == 1) & (np.bincount(people.person)[people.person] == 1)
+    if not len((people := _rows(people, ~(alone & own_parameters))).person):
+        return 1.0
+    cell, trials = np.unique(cell[people.condition], return_inverse=True)[1], people.trials[:, None]
+    # A pattern that few people gave tells only of them, so those are taken together.
+    common = (people.counts > 0).sum(axis=0) >= _FEW_PEOPLE
+    counts = np.column_stack([people.counts[:, common], people.counts[:, ~common].sum(axis=1)])
+    n = (totals := _add_up(cell, counts, 1)).sum(axis=1, keepdims=True)
+    residuals = (counts - trials * (totals / n)[cell]) * np.sqrt(
+        n[cell] / np.maximum(n[cell] - trials, 1)
+    )
+    variances, axes = np.linalg.eigh(np.diag(totals.sum(axis=0)) - totals.T @ (totals / n))
+    scores = residuals @ axes[:, variances > 1e-6] / np.sqrt(variances[variances > 1e-6])
+    most_trials = np.bincount(people.person, people.trials).max()
+    if not scores.size or len(np.unique(people.person)) < _FEW_PEOPLE:
+        return float(most_trials)
+    # Within conditions for their differences, and across them for their mean.
+    largest = max(
+        np.linalg.norm(own, 2) ** 2 for own in (scores, _add_up(people.person, scores, 1))
+    )
+    return round(float(np.clip(largest, 1, most_trials)), 4)
 
 
 def card_effects(data: Selections) -> tuple[Floats, float]:
@@ -262,8 +303,11 @@ def basis_at_estimate(patterns: np.ndarray, model: Model) -> Floats:
     """For each row, A and then two unit columns at right angles to it.
 
     The best point of a coarse grid serves as the estimate. A turns slowly, and is undefined on
-    the edges, where a true maximum often lies.
+    the edges, where a true maximum often lies. Another model may move the counts in any way, so
+    its A is the pair of directions in which they vary most.
     """
+    if not isinstance(model, InformationGain):
+        return np.linalg.eigh(_Cells(patterns, _NOBODY).covariance())[1][..., ::-1]
     terms, bases = _grid(model)
     numbers = patterns @ np.column_stack([CARDS_IN_PATTERN, np.ones(16)])
     starts = range(0, len(numbers), _ROWS_AT_ONCE)
@@ -272,7 +316,7 @@ def basis_at_estimate(patterns: np.ndarray, model: Model) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _grid(model: Model) -> tuple[Floats, Floats]:
+def _grid(model: InformationGain) -> tuple[Floats, Floats]:
     """The terms whose product with (counts, n) is each point's log kernel, and its basis."""
     axis = logit((np.arange(_GRID) + 0.5) / _GRID)
     derivatives = model.table.derivatives(axis.repeat(_GRID), np.tile(axis, _GRID), 1)

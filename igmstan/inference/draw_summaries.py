@@ -5,8 +5,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Floats, Ints
 from igmstan.models.model import Model
+
+# A valley parts two modes if it is this far below the lower peak, and each side has this share.
+_VALLEY, _LEAST_SHARE, _MOST_MODES, _BINS = 0.8, 0.05, 6, 100
 
 
 def describe_draws(draws: Floats, level: float) -> dict[str, Floats]:
@@ -35,6 +38,41 @@ def marginal_modes(draws: Floats) -> Floats:
         peak = gaussian_filter1d(counts * 1.0, bandwidth / width, mode="reflect").argmax()
         modes.append(edges[peak] + width / 2)
     return np.array(modes)
+
+
+def mode_of_each(draws: Floats, ess: float) -> Ints:
+    """Each row's mode, numbered from 0 for the largest. Rows that one mode holds are all 0.
+
+    The draws are cut at the deepest valley in any column's density, and each part is cut again.
+    """
+    mode, open_parts = np.zeros(len(draws), np.int64), [0]
+    while open_parts and mode.max() + 1 < _MOST_MODES:
+        own = np.flatnonzero(mode == (part := open_parts.pop(0)))
+        least = _LEAST_SHARE * len(draws)
+        valleys = [_valley(values, least, ess / len(draws)) for values in draws[own].T]
+        depth, place = valleys[column := int(np.argmin([depth for depth, _ in valleys]))]
+        if depth < _VALLEY:
+            open_parts += [part, new := mode.max() + 1]
+            mode[own[draws[own, column] > place]] = new
+    return np.argsort(np.argsort(-np.bincount(mode), kind="stable"))[mode]
+
+
+def _valley(values: Floats, least: float, worth: float) -> tuple[float, float]:
+    """The lowest ratio of a density to the lower of the peaks on its sides, and where that is.
+
+    The ratio is raised by its noise, given that a draw is `worth` so many independent ones.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    low, high = np.quantile(values, [0.002, 0.998])
+    counts, edges = np.histogram(values, _BINS, (low, high))
+    # A smoothed bin is as precise as a count of 2√π × 3 bins.
+    smooth = gaussian_filter1d(counts * worth, 3, mode="reflect") * 6 * np.sqrt(np.pi)
+    peak = np.minimum(np.maximum.accumulate(smooth), np.maximum.accumulate(smooth[::-1])[::-1])
+    below = np.cumsum(counts)
+    ratio = (smooth + 2.5 * np.sqrt(smooth + peak + 1)) / np.maximum(peak, 1e-9)
+    ratio[np.minimum(below, len(values) - below) < least] = np.inf
+    return float(ratio.min()), float(edges[ratio.argmin() + 1])
 
 
 def difference_table(model: Model, level: float, draws: Floats, groups: list[str]) -> pd.DataFrame:

@@ -87,6 +87,7 @@ def heterogeneity_within(
     data: Selections, starts: Ints, given: float | None
 ) -> dict[int, Heterogeneity]:
     """The test of each run of several conditions, by its place in `starts`."""
+    data = data.counted_as(Selections)
     add_up, lengths = partial(np.add.reduceat, indices=starts), np.diff(starts, append=len(data))
     sizes, r = data.n[:, None].astype(float), lengths[:, None]
     total = add_up(sizes)

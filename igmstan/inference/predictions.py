@@ -1,7 +1,8 @@
-"""What the information gain model predicts for given parameters, or under a prior."""
+"""What a model predicts for given parameters, or under a prior."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from scipy.special import expit
 from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan.errors import InputError
+from igmstan.models import DEFAULT_MODEL, resolve_model
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import Model
-from igmstan.models.priors import BetaPrior, resolve_prior
+from igmstan.models.priors import BetaPrior, prior_for
 from igmstan.options import DEFAULT_EPSILON, DEFAULT_LINK, Link, check_whole
 from igmstan.selections.data import MAX_N, Selections, make_selections
 from .two_parameter.exact import draw_from_prior
@@ -56,47 +58,55 @@ def information_gain(a: ArrayLike, b: ArrayLike, epsilon: float = DEFAULT_EPSILO
 
 
 def simulate(
-    a: ArrayLike,
-    b: ArrayLike,
-    n: ArrayLike,
+    a: ArrayLike | Mapping[str, ArrayLike],
+    b: ArrayLike | None = None,
+    n: ArrayLike | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     epsilon: float = DEFAULT_EPSILON,
     link: Link = DEFAULT_LINK,
     seed: int | None = None,
 ) -> Selections:
-    """Simulate card counts.
+    """Simulate card counts, or the 16 patterns from a model of those.
 
     Args:
-        a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast.
-        epsilon, link, seed: as in `fit_bayes`.
+        a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast. For any model, give
+            its parameters by name in place of a and b: simulate({"a": 0.8, …}, n=300, model=…).
+        model, epsilon, link, seed: as in `fit_bayes`.
 
-    Returns: A condition for each element, whose `columns` hold `true_a`, `true_b` and the `seed`.
+    Returns: A condition for each element, whose `columns` hold `true_a` and its like, and `seed`.
 
     >>> igm.simulate([0.2, 0.3], [0.3, 0.5], n=40, seed=1).describe()
     '2 conditions, 80 participants'
     """
-    model, seed = information_gain_model(epsilon, link), resolve_seed(seed)
+    chosen, seed = resolve_model(model, epsilon, link), resolve_seed(seed)
+    if n is None or isinstance(a, Mapping) != (b is None):
+        raise InputError("Give a, b and n, or else the parameters by name and then n=, by keyword.")
+    given: Any = a if isinstance(a, Mapping) else {"a": a, "b": b}
     try:
-        p, q, people = (np.ravel(values) for values in np.broadcast_arrays(a, b, n))
+        people, *values = map(np.ravel, np.broadcast_arrays(n, *given.values()))
     except ValueError as error:
-        raise InputError(f"a, b and n must have the same length, or be single: {error}") from error
-    random = random_stream(seed, "simulate")
-    data = simulate_conditions(model, model.logits_of(p, q), people, 1, random)
-    return replace(data, columns=pd.DataFrame({"true_a": p, "true_b": q, "seed": seed}))
+        names = ", ".join(map(str, given))
+        raise InputError(
+            f"{names} and n must have the same length, or be single: {error}"
+        ) from error
+    theta = chosen.logits_from(truth := dict(zip(given, values, strict=True)))
+    data = simulate_conditions(chosen, theta, people, 1, random_stream(seed, "simulate"))
+    return replace(data, columns=pd.DataFrame(truth).add_prefix("true_").assign(seed=seed))
 
 
 def simulate_conditions(
     model: Model, theta: Floats, n: Ints, design_effect: float, random: np.random.Generator
 ) -> Selections:
     """A condition for each row of logits."""
-    empty = make_selections(np.zeros((len(n), 4)), n)
-    counts = model.family.draw(empty.n, model.log_cells(theta), design_effect, random)
-    return replace(empty, counts=counts)
+    n = make_selections(np.zeros((len(n), 4)), n).n
+    return model.selections(model.family.draw(n, model.log_cells(theta), design_effect, random), n)
 
 
 def prior_predictive(
     n: int,
     *,
+    model: str | Model = DEFAULT_MODEL,
     prior: str | BetaPrior = "uniform",
     epsilon: float = DEFAULT_EPSILON,
     link: Link = DEFAULT_LINK,
@@ -108,22 +118,18 @@ def prior_predictive(
     Args:
         n: the study's number of participants.
         draws: how many studies to draw.
-        prior, epsilon, link, seed: as in `fit_bayes`.
+        model, prior, epsilon, link, seed: as in `fit_bayes`.
 
-    Returns: a, b and c by draw, each with the `counts` of its study.
+    Returns: the parameters by draw, each with the `counts` of its study.
 
     >>> igm.prior_predictive(25, seed=1).counts.shape
     (4000, 4)
     """
     n, draws = check_whole("n", n, 1, MAX_N), check_whole("draws", draws, 1, 10_000_000)
-    model, chosen, seed = (
-        information_gain_model(epsilon, link),
-        resolve_prior(prior),
-        resolve_seed(seed),
-    )
-    random = random_stream(seed, "prior")
-    theta = draw_from_prior(model, chosen, draws, random)
-    studies = studies_at(model, theta, n, 1, random, model.log_cells(theta))
+    own, seed = resolve_model(model, epsilon, link), resolve_seed(seed)
+    chosen, random = prior_for(own, prior), random_stream(seed, "prior")
+    theta = draw_from_prior(own, chosen, draws, random)
+    studies = studies_at(own, theta, n, 1, random, own.log_cells(theta))
     return studies.assign_attrs(prior=str(chosen), seed=seed)
 
 
@@ -139,9 +145,10 @@ def studies_at(
     import xarray as xr
 
     counts = model.family.draw(n, log_cells, design_effect, random)
+    kind = "pattern" if model.family.multinomial else "card"
     parameters = {name: ("draw", values) for name, values in model.report(theta).items()}
     return xr.Dataset(
-        {**parameters, "counts": (("draw", "card"), counts)},
-        coords={"card": list(model.cells)},
+        {**parameters, "counts": (("draw", kind), counts)},
+        coords={kind: list(model.cells)},
         attrs={"n": n, **model.settings},
     )

@@ -1,8 +1,8 @@
 """The information gain model. Its formula is in stan/igm.stanfunctions alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -30,7 +30,7 @@ class InformationGain(TwoParameterModel):
         "c = (b − a(1 − epsilon)) / (1 − a) is Pr(q | not-p) under the rule."
     )
     family, cells, parameters = CARD_COUNTS, CARDS, ("a", "c")
-    meanings: ClassVar[dict[str, str]] = {"a": "a = Pr(p)", "b": "b = Pr(q)"}
+    meanings: Mapping[str, str] = {"a": "a = Pr(p)", "b": "b = Pr(q)"}
     stan_file = STAN_FOLDER / "models" / "information_gain.stanfunctions"
     uses_map = True
 
@@ -85,9 +85,9 @@ class InformationGain(TwoParameterModel):
         fallen = np.maximum(np.abs(x - folded_x), np.abs(y - folded_y))
         return sd * derivatives[..., 1, 0, :], sd * derivatives[..., 0, 1, :], -fallen
 
-    def logits_of(self, a: ArrayLike, b: ArrayLike) -> Floats:
+    def logits_of(self, *values: ArrayLike) -> Floats:
         """theta of a user's pairs, broadcast. An impossible pair is refused."""
-        epsilon = self.epsilon
+        (a, b), epsilon = values, self.epsilon
         try:
             p, q = np.broadcast_arrays(np.asarray(a, dtype=float), np.asarray(b, dtype=float))
         except (TypeError, ValueError) as error:

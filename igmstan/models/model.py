@@ -1,26 +1,37 @@
 """What the rest of the package knows of a model: its family, its names, and its cells."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+import pandas as pd
+from scipy.special import expit, log_expit, logit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.files import STAN_FOLDER
+from igmstan._support.text import column_names, listing
 from igmstan.backend.programs import Program, load_program
 from igmstan.backend.sampling import evaluate
 from igmstan.errors import InputError
+from igmstan.selections.cards import CARDS_IN_PATTERN, PATTERNS
+from igmstan.selections.data import PatternCounts, Selections, make_selections
 from .families import Family
-from .spline import Table
 
 # A logit this large is an edge to any precision that matters, and exp() of it is still finite.
 FAR_LOGIT = 250.0
 Arrays = Mapping[str, np.ndarray]
+# Names of a fit's other results, and those that netCDF refuses.
+_TAKEN = re.compile(
+    "|_.*|.*/.*|chain|draw|correlation|method|estimate|misfit|edge|tied|multimodal|g_squared|aic|bic"
+    "|(bootstrap_|heterogeneity_)?p_value|design_effect|weakly_identified|numerical_error|unconverged"
+    "|log_(marginal_)?likelihood|condition|conditions|pattern|card|counts|warnings|status|reason"
+    "|second_peak|dataset|seed|file|igmstan|formula|n|share"
+)
 
 
 class Model:
@@ -29,10 +40,10 @@ class Model:
     A subclass sets these, and overrides `derive` if it reports more than its parameters.
 
     Attributes:
-        name: its key in saved fits.
+        name: what a user calls it.
         title, citation, glossary: words for the report.
         meanings: axis labels for its parameters.
-        stan_file: defines `model_log_cells`, for the programs in stan/generic.
+        stan_file: a file or text that defines `model_log_cells`, for the programs in stan/generic.
         constants: that function's second argument.
         link: the intercept and slope, if its log cells are a line in something else.
         uses_map: whether a pooled estimate is the marginal mode, and not the median.
@@ -44,16 +55,45 @@ class Model:
     family: Family
     cells: tuple[str, ...]
     parameters: tuple[str, ...]
-    meanings: ClassVar[dict[str, str]] = {}
-    stan_file: Path
+    meanings: Mapping[str, str] = {}
+    stan_file: Path | str
     constants: tuple[float, ...] = ()
     link: tuple[float, ...] = ()
     uses_map = False
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The keywords that make this model again."""
-        return {}
+        """What a fit's settings say of it."""
+        return {"model": self.name}
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For files: its key in MODELS as `name`, and the keywords that make it again."""
+        return {"name": self.name, **self.settings}
+
+    @property
+    def facts(self) -> list[str]:
+        """The lines that a printed fit has on it."""
+        cited = f"Model: {self.title}" + f" ({self.citation})" * bool(self.citation)
+        return [f"{cited}. {self.glossary}".strip()] if self.citation or self.glossary else []
+
+    def selections(self, counts: Ints, n: Ints, columns: pd.DataFrame | None = None) -> Selections:
+        """Data as a user has them, from simulated counts of this model's cells."""
+        if self.cells != PATTERNS:
+            return make_selections(counts, n, columns=columns)
+        cards = make_selections(counts @ CARDS_IN_PATTERN, n, columns=columns)
+        return replace(cards, patterns=counts, layout="patterns")
+
+    def observed(self, data: Selections) -> Selections:
+        """The data with this model's cells as their counts."""
+        if self.cells != PATTERNS:
+            return data.counted_as(Selections)
+        if data.patterns is None:
+            raise InputError(
+                f"The {self.title} needs the 16 answer patterns, and these data have only the four "
+                "card counts. Give each person's answer, or a count for each of 0000 to 1111."
+            )
+        return data.counted_as(PatternCounts)
 
     @property
     def fixed(self) -> str:
@@ -68,6 +108,28 @@ class Model:
     def derive(self, rates: Floats) -> dict[str, Floats]:
         """What a fit reports, by name, from the parameters on the last axis."""
         return dict(zip(self.parameters, np.moveaxis(rates, -1, 0), strict=True))
+
+    def logits_from(self, values: Mapping[str, ArrayLike]) -> Floats:
+        """theta of a user's values for the `main` parameters, which broadcast."""
+        if set(values) != set(self.main):
+            raise InputError(
+                f"The {self.title} needs a value for each of {listing(self.main, 20)}, and was "
+                f"given {listing([*values], 20) or 'none'}."
+            )
+        return self.logits_of(*(values[name] for name in self.main))
+
+    def logits_of(self, *values: ArrayLike) -> Floats:
+        """The same in their order."""
+        try:
+            rates = np.stack(np.broadcast_arrays(*(np.asarray(v, float) for v in values)), axis=-1)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Parameters must be numbers, or arrays that broadcast: {error}"
+            ) from error
+        if not (possible := (rates >= 0) & (rates <= 1)).all():
+            at = tuple(np.argwhere(~possible)[0])
+            raise InputError(f"{self.main[at[-1]]} is {rates[at]:g}, but must be from 0 to 1.")
+        return np.asarray(logit(rates).clip(-FAR_LOGIT, FAR_LOGIT))
 
     def report(self, theta: Floats) -> dict[str, Floats]:
         """The same from their logits."""
@@ -104,8 +166,9 @@ class Model:
         """Log cells straight from Stan."""
         rows = theta.reshape(-1, theta.shape[-1])
         data = {**self.stan_data, "N": len(rows), "theta": rows, "gains": int(gains)}
-        values = evaluate(self.program("evaluate"), data) if len(rows) else rows
-        return values.reshape(*theta.shape[:-1], len(self.cells))
+        if not len(rows):
+            return np.empty((*theta.shape[:-1], len(self.cells)))
+        return evaluate(self.program("evaluate"), data).reshape(*theta.shape[:-1], -1)
 
     def log_cells(self, theta: Floats, kept: Arrays | None = None) -> Floats:
         """From logits on the last axis to cells there. `kept` may hold the model's `excerpt`."""
@@ -122,10 +185,17 @@ class Model:
         """What a saved fit keeps, so that it needs no CmdStan for its draws' cells."""
         return {"log_cells": self.log_cells(theta.reshape(-1, *theta.shape[2:]))}
 
-    @property
-    def table(self) -> Table:
-        """The log cells with their derivatives, for the methods that need them."""
-        raise InputError(f"The {self.title} has no table of its cells, which this method needs.")
+
+def checked_names(option: str, names: Sequence[str]) -> tuple[str, ...]:
+    """Parameters share a row with the other results, so they must not be taken for one."""
+    texts = column_names(names)
+    columns = [name + end for name in texts for end in ("", "_lower", "_upper", "_sd", "_mean")]
+    if taken := [name for name in texts if _TAKEN.fullmatch(name) or columns.count(name) > 1]:
+        raise InputError(
+            f"{option} is {list(texts)}, but {taken[0]!r} is given twice, or is the name of "
+            "another of a fit's results. Rename it."
+        )
+    return tuple(texts)
 
 
 @dataclass(frozen=True)

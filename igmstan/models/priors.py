@@ -1,5 +1,6 @@
 """Priors of a pooled model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.special import betaln, log_expit, logit
 
 from igmstan._support.arrays import ArrayLike, Floats
+from igmstan._support.text import listing
 from igmstan.errors import InputError
 from igmstan.options import check_number
 from .model import Model, TwoParameterModel
@@ -76,6 +78,25 @@ Prior = BetaPrior | NamedPrior
 def shapes_of(prior: BetaPrior, model: Model) -> list[tuple[float, float]]:
     """A pair for each of the model's parameters."""
     return model.uniform if prior == UNIFORM else [prior.a, prior.c]
+
+
+def named_shapes(parameters: Sequence[str], priors: object) -> tuple[tuple[float, float], ...]:
+    """A pair for each parameter, from a user's `priors`. One that they leave out is uniform."""
+    if not isinstance(given := priors or {}, Mapping) or set(given) - set(parameters):
+        raise InputError(
+            f"priors is {priors!r}, but must give the two shapes of a Beta prior for some of "
+            f"{listing(parameters, 20)}, as in {{{parameters[0]!r}: (2, 2)}}."
+        )
+    return tuple(_checked_shapes(name, given.get(name, (1, 1))) for name in parameters)
+
+
+def shapes_in_words(model: Model) -> str:
+    """The model's own priors; empty if they are uniform."""
+    own = zip(model.parameters, model.uniform, strict=True)
+    stated = [f"{name} ~ Beta({u:g}, {v:g})" for name, (u, v) in own if (u, v) != (1, 1)]
+    if isinstance(model, TwoParameterModel) or not stated:
+        return ""
+    return ", ".join(stated) + ", and uniform otherwise" * (len(stated) < len(model.parameters))
 
 
 def has_mode(prior: Prior) -> bool:
@@ -155,3 +176,13 @@ def resolve_prior(prior: object) -> Prior:
             "posterior would be improper too, whatever the data. Use 'uniform' or 'jeffreys'."
         )
     raise InputError(f"prior is {prior!r}; choose 'uniform', 'jeffreys' or a BetaPrior.")
+
+
+def prior_for(model: Model, prior: object) -> Prior:
+    """The same, if it can be this model's. In another model, a and c mean other things."""
+    if (chosen := resolve_prior(prior)) != UNIFORM and not isinstance(model, TwoParameterModel):
+        raise InputError(
+            f"The option `prior` is for the information gain model. For the {model.title}, give "
+            "Beta priors by name to read_tree or read_stan_model, as `priors`."
+        )
+    return chosen

@@ -10,6 +10,7 @@ import pandas as pd
 from igmstan._support.arrays import Counts, Floats, Ints
 
 CARDS = ("p", "not_p", "q", "not_q")
+PATTERNS = tuple(f"{number:04b}" for number in range(16))
 # Which cards each of the answers 0000 to 1111 selects.
 CARDS_IN_PATTERN = (np.arange(16)[:, None] >> np.arange(3, -1, -1)) & 1
 
@@ -95,10 +96,10 @@ class Participants:
         names = tuple(self.names[number] for number in (keys % len(self.names)).tolist())
         return replace(self, person=person, names=names)
 
-    def totals(self) -> Totals:
-        """Each person's trials added up within each condition."""
+    def totals(self, cells: Ints = CARDS_IN_PATTERN) -> Totals:
+        """Each person's trials added up within each condition, to each pattern's `cells`."""
         row, keys = self._pairs()
-        counts = [np.bincount(row, self.times * card[self.pattern]) for card in CARDS_IN_PATTERN.T]
+        counts = [np.bincount(row, self.times * cell[self.pattern]) for cell in cells.T]
         condition, person = np.divmod(keys, len(self.names))
         trials = np.bincount(row, self.times).astype(float)
         return Totals(condition, person, trials, np.column_stack(counts))

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,7 +13,7 @@ import pandas as pd
 from igmstan._support.arrays import ArrayLike, Bools, Counts, Floats, Ints
 from igmstan._support.text import clean_text, count_of, listing, numbered
 from igmstan.errors import InputError, RowError
-from .cards import CARDS, CARDS_IN_PATTERN, Participants, Varying
+from .cards import CARDS, CARDS_IN_PATTERN, PATTERNS, Participants, Varying
 
 MAX_N = 10_000_000
 MAX_CONDITIONS = 2_000_000
@@ -60,6 +60,7 @@ class Selections:
     grouped_by: tuple[str, ...] | None = None
     varying: Varying | None = None
     cell_kind: ClassVar[str] = "card"
+    cells_in_pattern: ClassVar[Ints] = CARDS_IN_PATTERN
 
     def __post_init__(self) -> None:
         counts, n = checked_counts(self.counts, self.n)
@@ -118,8 +119,8 @@ class Selections:
             texts = pd.concat([labels, texts], axis=1)
             # The old conditions remain a column.
             columns = columns.join(labels) if self._label_name == "condition" else columns
-        return Selections(
-            patterns @ CARDS_IN_PATTERN,
+        return type(self)(
+            patterns @ self.cells_in_pattern,
             patterns.sum(axis=1),
             tuple(map(" / ".join, texts.to_numpy())),
             columns.join(table),
@@ -130,6 +131,14 @@ class Selections:
             (*(("condition",) if self.grouped_by is None else self.grouped_by), *found),
             replace(answers, condition=part),
         )
+
+    def counted_as(self, kind: type["Selections"]) -> "Selections":
+        """The same answers as card counts (Selections) or as PatternCounts."""
+        if self.patterns is None or type(self) is kind:
+            return self
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts["counts"] = self.patterns @ kind.cells_in_pattern
+        return kind(**parts)
 
     def names_people(self, name: str) -> bool:
         """Whether `name` stands for who answered: by the source's name for that, or by ours."""
@@ -301,6 +310,20 @@ class CellCounts(Selections):
     @property
     def cells(self) -> tuple[str, ...]:
         return numbered(self.counts.shape[1])
+
+
+class PatternCounts(CellCounts):
+    """Checked Selections as a model of the 16 patterns sees them: `counts` are `patterns`."""
+
+    cell_kind, cells_in_pattern = "pattern", np.eye(16, dtype=np.int64)
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return PATTERNS
+
+    @property
+    def what_goes_together(self) -> str:
+        return "each person's trials"
 
 
 def _matching(name: object, keys: Sequence[Any]) -> Any:

@@ -13,8 +13,7 @@ import pandas as pd
 from measure import timed_process
 
 import igmstan as igm
-from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
-from igmstan.selections.reading.spellings import PATTERNS
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN, PATTERNS
 
 _FACES = dict(zip("EK47", CARDS, strict=True))
 _READ = """

@@ -4,11 +4,14 @@ functions {
   #include model.stanfunctions
 }
 data {
-  int<lower=1> N, P, C;              // points, parameters and cells
+  int<lower=1> N, P;                 // points and parameters
   int<lower=0> M;
   vector[M] constants;
   matrix[N, P] theta;                // the parameters' logits
   int<lower=0, upper=1> gains;       // 1: the library's information gains in bits instead
+}
+transformed data {
+  int C = cols(model_log_cells(theta[1 : 1], constants));
 }
 generated quantities {
   matrix[N, C] value = gains

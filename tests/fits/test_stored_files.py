@@ -129,7 +129,8 @@ def test_a_migrated_fit_is_what_its_own_release_showed_and_saves_anew(name, tmp_
     for fit in (migrated, igm.load_fit(tmp_path / "again.nc")):
         # Releases before format 4 printed no formula.
         added = () if name.startswith("v4") else ("Formula:", "Priors:")
-        printed = repr(fit).splitlines()
+        # Nor did any of these print the model's citation and glossary.
+        printed = re.sub(r"\nModel: .*(\n  .*)*", "", repr(fit)).splitlines()
         assert [k for k in printed if not k.startswith(added)] == expected["printed"]
         assert fit.data.fingerprint == expected["fingerprint"]
         assert fit.predictive().sum(["draw", "condition"]).values.tolist() == expected["replicates"]

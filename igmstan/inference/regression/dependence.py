@@ -101,8 +101,10 @@ def _left_by(data: Selections, design: Design, people: Names, model: Model) -> f
         chance = chdtri(dfs, _FALSE_ALARMS / 2 / len(parts)) / dfs
         stands_out = largest_ratio(covariances) > effect * chance
         effect = largest_ratio(covariances, dfs)[stands_out].max(initial=effect)
+    # A model of the patterns already has how a trial's cards go together.
     # Rounded, so that the order of the rows in the sums cannot change a draw.
-    return round(float(min(effect, by_trial * np.bincount(person, times).max())), 4)
+    effect = min(effect, by_trial * np.bincount(person, times).max())
+    return round(float(effect / by_trial if model.family.multinomial else effect), 4)
 
 
 def _sandwich(scores: Floats, information: Floats) -> tuple[Floats, float]:

@@ -14,12 +14,19 @@ from scipy.special import logsumexp, softmax
 
 from igmstan._support.arrays import Floats
 from igmstan.errors import AccuracyError
+from igmstan.inference.weights import (
+    WORST_PARETO_K,
+    effective_size,
+    error_of_mean,
+    pareto_k,
+    resampled,
+)
 from .population import Population
 
 LogDensity = Callable[[Floats], Floats]
 _BATCH = 1500
 _MOST_FOR_EVIDENCE, _FEWEST_FOR_DRAWS, _MOST_FOR_DRAWS = 16, 8, 40
-GOOD_ERROR, _WORST_ERROR, _WORST_PARETO_K = 0.025, 0.1, 0.7
+GOOD_ERROR, _WORST_ERROR = 0.025, 0.1
 _BATCHES_BEFORE_ADAPTING = 4
 _LEAST_ESS = 1000
 
@@ -88,30 +95,26 @@ class _Sample:
         power = 1.0 + len(self.proposals) % 2
         # Weights that rest on a few points cannot give a covariance, so they are flattened.
         enough = min(10 * self.batches[0].shape[1], np.isfinite(self.log_weights).sum() / 2)
-        while _ess(weights := softmax(power * self.log_weights)) < enough:
+        while effective_size(weights := softmax(power * self.log_weights)) < enough:
             power *= 0.8
         self.extend(self.points, weights)
 
     @property
     def ess(self) -> float:
-        return _ess(softmax(self.log_weights))
+        return effective_size(softmax(self.log_weights))
 
     @property
     def error(self) -> float:
-        """The standard error of the log of the mean weight."""
-        return float(np.sqrt(max(1 / self.ess - 1 / len(self.log_weights), 0)))
+        return error_of_mean(self.log_weights)
 
     def has_reached(self, error: float) -> bool:
         if np.isfinite(self.log_weights).sum() < 4 * self.batches[0].shape[1] + 20:
             raise AccuracyError("Importance sampling found no mass, so the result is withheld.")
-        return self.error <= error and self.pareto_k <= _WORST_PARETO_K
+        return self.error <= error and self.pareto_k <= WORST_PARETO_K
 
     @property
     def pareto_k(self) -> float:
-        from arviz_stats.base import array_stats
-
-        # psislw takes log likelihoods, whose weights are their reciprocals.
-        return float(array_stats.psislw(-self.log_weights[np.isfinite(self.log_weights)])[1])
+        return pareto_k(self.log_weights)
 
 
 def log_integral(
@@ -138,11 +141,11 @@ def log_integral(
             sample.add(sample.proposals)
             if sample.has_reached(good_error):
                 break
-    error, pareto_k = sample.error, sample.pareto_k
+    error = sample.error
     if not sample.has_reached(_WORST_ERROR):
         raise AccuracyError(
             f"The marginal likelihood did not converge (error {error:.2f}, Pareto k "
-            f"{pareto_k:.2f}), so it is withheld. Compare these models with compare_loo."
+            f"{sample.pareto_k:.2f}), so it is withheld. Compare these models with compare_loo."
         )
     return Estimate(float(logsumexp(sample.log_weights) - np.log(len(sample.log_weights))), error)
 
@@ -170,22 +173,14 @@ def draw_population(
         sample.extend(start.mean(axis=0) + widening * (start - start.mean(axis=0)))
     while len(sample.batches) < _FEWEST_FOR_DRAWS or (
         len(sample.batches) < _MOST_FOR_DRAWS
-        and not (sample.ess >= max(size, _LEAST_ESS) and sample.pareto_k <= _WORST_PARETO_K)
+        and not (sample.ess >= max(size, _LEAST_ESS) and sample.pareto_k <= WORST_PARETO_K)
     ):
         sample.adapt()
-    if not (sample.ess >= _LEAST_ESS and sample.pareto_k <= _WORST_PARETO_K):
+    if not (sample.ess >= _LEAST_ESS and sample.pareto_k <= WORST_PARETO_K):
         raise AccuracyError(
             f"Importance sampling did not converge either (ESS {sample.ess:.0f}, Pareto k "
             f"{sample.pareto_k:.2f})."
         )
-    # Evenly spaced picks repeat a point no more often than its weight requires.
-    picks = (np.arange(size) + random.random()) / size
-    cumulative = np.cumsum(softmax(sample.log_weights))
-    chosen = random.permutation(np.searchsorted(cumulative, picks * cumulative[-1]))
+    chosen = resampled(sample.log_weights, size, random)
     points = sample.points[chosen].reshape(*shape, -1)
-    return rough.prior.unpacked(points), _ess(np.bincount(chosen) / size)
-
-
-def _ess(weights: Floats) -> float:
-    """Kish's, of weights that sum to 1."""
-    return float(1 / (weights @ weights))
+    return rough.prior.unpacked(points), effective_size(np.bincount(chosen) / size)

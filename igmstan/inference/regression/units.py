@@ -22,7 +22,7 @@ class Units:
         self.data, self.person = data, person
         self.condition, self.counts, self.n = np.arange(len(data)), data.counts, data.n
         if person and data.participants:
-            totals = data.participants.totals()
+            totals = data.participants.totals(data.cells_in_pattern)
             order = np.lexsort([totals.person, totals.condition])
             self.condition, self.who, self.n, self.counts = (
                 column[order].astype(np.int64) for column in totals

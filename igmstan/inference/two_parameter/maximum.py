@@ -1,40 +1,30 @@
-"""Maximum likelihood estimates with their profile intervals, a row for each data set.
-
-The profile of a parameter is the highest log likelihood on the line where that parameter is fixed.
-By Wilks's theorem, twice its fall from the maximum is χ² on 1 df. So an interval ends where the
-root of that deviance equals the normal quantile z. The root is nearly linear in the parameter's
-logit, which is why secants on it find the end in a few steps.
-
-An end is followed outward along the ridge that it starts on. The whole line just beyond it is then
-searched, since the region can have a second arm, and the end moves on if one is found.
-"""
+"""Maximum likelihood estimates with their profile intervals, a row for each data set."""
 
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc, expit, log_expit, ndtri
+from scipy.special import expit, log_expit, ndtri
 
 from igmstan._support.arrays import Columns, Counts, Floats, Ints
 from igmstan._support.cpus import in_chunks
-from igmstan.errors import AccuracyError
+from igmstan.inference.newton import Expansion, climb
+from igmstan.inference.profile import profile_ends, root_deviance
 from igmstan.models.families import CARD_COUNTS
-from igmstan.models.model import Domain, Model
+from igmstan.models.information_gain import InformationGain
+from igmstan.models.model import Domain
 from igmstan.models.spline import Table
-from .search import EDGES, INTERIOR, Expansion, Maxima, climb, expand_log_kernel, find_maxima
+from .search import EDGES, INTERIOR, Maxima, expand_log_kernel, find_maxima
 
 _STEP = 2e-3
 _PEAK_TOLERANCE = 2e-5
 _GRID = 1.2 * np.sinh(np.linspace(-4, 4, 21))
 # A corner's ridge crosses a line about where the two logits are equally far out.
 _AROUND_RIDGE = np.array([-4.0, 0, 4])
-# On the scale of the root of the deviance, which runs like a z-score.
-_TOLERANCE = 2e-4
-_MOST_STEPS, _MOST_ARMS = 200, 20
 
 
-def many_maxima(
-    model: Model, resolution: float, level: float | None, counts: Counts, n: Counts
+def tabulated_maxima(
+    model: InformationGain, resolution: float, level: float | None, counts: Counts, n: Counts
 ) -> Columns:
     """Columns of results, in bounded memory. With `level` None there are no intervals."""
     chunk = min(int(2_000_000 / (1 / resolution + 20 + 5 * model.table.shift) ** 2), 1024)
@@ -42,10 +32,10 @@ def many_maxima(
 
 
 def _maxima(
-    model: Model, resolution: float, level: float | None, counts: Counts, n: Counts
+    model: InformationGain, resolution: float, level: float | None, counts: Counts, n: Counts
 ) -> Columns:
     """On an edge there is no standard error, and a parameter that is not identified is NaN."""
-    table, family = model.table, model.family
+    table = model.table
     maxima = find_maxima(table, counts, n, resolution)
     interior = maxima.edge == INTERIOR
     estimates = np.column_stack(list(model.report(maxima.point).values()))
@@ -64,13 +54,8 @@ def _maxima(
             columns[f"{name}_lower"] = np.fmin(ends[:, number, 0], estimate)
             columns[f"{name}_upper"] = np.fmax(ends[:, number, 1], estimate)
         columns[f"{name}_sd"] = logit_sd[:, number] * estimate * (1 - estimate)
-
-    g_squared = np.maximum(2 * (family.saturated_kernel(counts, n) - maxima.log_kernel), 0)
     return columns | {
-        "log_likelihood": maxima.log_kernel + family.log_coefficients(counts, n),
-        "g_squared": g_squared,
-        # A maximum on an edge has fewer ways to absorb noise. The cells' own df are a safe bound.
-        "p_value": chdtrc(model.free_cells - len(model.parameters) * interior, g_squared),
+        "_log_kernel": maxima.log_kernel,
         "edge": np.array([*EDGES, ""])[maxima.edge],
         "tied": maxima.tied,
         "_logits": maxima.point,
@@ -84,12 +69,6 @@ def _logit_slopes(points: Floats, epsilon: float) -> list[Floats]:
     of_b = np.column_stack([expit(x) * (expit(-y) - epsilon), expit(y) * expit(-y)])
     of_a, of_c = (np.broadcast_to(unit, points.shape) for unit in np.eye(2))
     return [of_a, of_b * (expit(-x) / (b * not_b))[:, None], of_c]
-
-
-def wald_interval(estimate: Floats, sd: Floats, level: float) -> tuple[Floats, Floats]:
-    """The estimate ± z standard errors, kept within [0, 1]."""
-    margin = ndtri((1 + level) / 2) * sd
-    return np.maximum(estimate - margin, 0), np.minimum(estimate + margin, 1)
 
 
 def line_through(points: Floats, parameter: Ints, epsilon: float) -> tuple[Floats, Floats]:
@@ -125,6 +104,10 @@ class Lines:
 
     def __getitem__(self, rows: Ints) -> "Lines":
         return Lines(self.table, self.counts[rows], self.n[rows], self.parameter[rows])
+
+    @property
+    def reach(self) -> float:
+        return self.table.reach_a
 
     def _log_kernel(self, logit: Floats, along: Floats) -> Floats:
         """`along` has several points for each line."""
@@ -175,65 +158,13 @@ def profile_intervals(
 
     # Every piece of the region holds a peak, so start from the outermost peak inside it.
     logits, alongs = line_through(maxima.peaks[data_set], parameter[:, None], table.epsilon)
-    roots = _root_deviance(top[:, None], maxima.peak_values[data_set])
+    roots = root_deviance(top[:, None], maxima.peak_values[data_set])
     outermost = np.where(roots < z, side[:, None] * logits, -np.inf).argmax(axis=1)
     logit, along, root = (v[np.arange(len(top)), outermost] for v in (logits, alongs, roots))
     step = np.fmin(z * logit_sd[data_set, parameter], 1)
 
-    going = np.arange(len(top))
-    for _ in range(_MOST_ARMS):
-        start = (logit[going], along[going], root[going], step[going])
-        logit[going] = _follow(lines[going], top[going], side[going], z, *start)
-        going = going[np.isfinite(logit[going])]
-        if going.size:
-            along[going], heights = lines[going].highest_peak(logit[going])
-            root[going] = _root_deviance(top[going], heights)
-            going = going[root[going] < z - 10 * _TOLERANCE]
-        if not going.size:
-            return np.asarray(expit(logit).reshape(-1, 3, 2))
-    raise AccuracyError("A profile interval could not be found.")
-
-
-def _root_deviance(top: Floats, log_kernel: Floats) -> Floats:
-    root: Floats = np.sqrt(2 * np.maximum(top - log_kernel, 0))
-    return root
-
-
-def _follow(lines: Lines, top: Floats, side: Ints, z: float, *start: Floats) -> Floats:
-    """From inside the region to its boundary; infinite where the region reaches an edge."""
-    logit, along, root, step = start
-    inside, inside_root = side * logit, root
-    outside, outside_root = np.full_like(top, np.inf), np.full_like(top, np.inf)
-    ends, rows = np.empty_like(top), np.arange(len(top))
-    trial = inside + step
-    for number in range(_MOST_STEPS):
-        peak, height = lines[rows].nearest_peak(side[rows] * trial, along)
-        root = _root_deviance(top[rows], height)
-        within, moved, rise = root < z, trial - inside, root - inside_root
-        inside, inside_root = np.where(within, [trial, root], [inside, inside_root])
-        outside, outside_root = np.where(within, [outside, outside_root], [trial, root])
-        along = np.where(within, peak, along)
-
-        # Until the boundary is bracketed, aim a little past it; then by secants, kept off the ends.
-        bracketed = np.isfinite(outside)
-        width = np.where(bracketed, outside - inside, 0)
-        share = (z - inside_root) / (outside_root - inside_root)
-        struggling = number > 5
-        margin = 0.5 if struggling and number % 2 else 1e-3
-        least = 2 if struggling else 1e-3
-        ahead = moved * np.clip(1.05 * (z - root) / np.maximum(rise, 1e-9), least, 4)
-        at_edge = inside >= lines.table.reach_a
-        pinched = bracketed & (width < 1e-13 + 1e-7 * step[rows])
-        done = at_edge | pinched | (np.abs(root - z) < _TOLERANCE)
-        crossing = np.where(bracketed, inside + share * width, inside)
-        ends[rows[done]] = np.where(at_edge, np.inf, crossing)[done]
-        trial = inside + np.where(bracketed, np.clip(share, margin, 1 - margin) * width, ahead)
-        state = np.array([inside, inside_root, outside, outside_root, along, trial])[:, ~done]
-        inside, inside_root, outside, outside_root, along, trial = state
-        rows = rows[~done]
-        if not rows.size:
-            return side * ends
-    raise AccuracyError("A profile interval could not be found.")
+    ends = profile_ends(lines, top, side, z, logit, along, root, step)
+    return np.asarray(expit(ends).reshape(-1, 3, 2))
 
 
 def _inverse_form(hessian: Floats, u: Floats) -> Floats:

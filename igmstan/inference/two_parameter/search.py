@@ -1,29 +1,16 @@
 """The global maximum of many likelihoods: a grid, Newton's method from its peaks, the edges."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from igmstan._support.arrays import Bools, Counts, Floats, Ints
+from igmstan.inference.newton import Expansion, climb
 from igmstan.models.families import CARD_COUNTS
 from igmstan.models.model import FAR_LOGIT
 from igmstan.models.spline import Table
-
-_LONGEST_STEP = 4.0
-_SHORTEST_STEP = 1e-10
-_MOST_STEPS = 3000
-
-
-class Expansion(NamedTuple):
-    """A function at points: value (P), gradient (P × 2), and Hessian as xx, xy, yy (P × 3)."""
-
-    value: Floats
-    gradient: Floats
-    hessian: Floats
 
 
 def _outer(u: Floats) -> Floats:
@@ -45,47 +32,6 @@ def expand_log_kernel(table: Table, counts: Counts, n: Counts, points: Floats) -
         np.einsum("pik,pk->pi", derivatives[:, [2, 1, 0], [0, 1, 2]], residual)
         - np.einsum("pik,pk->pi", _outer(slopes), information),
     )
-
-
-def climb(
-    objective: Callable[[Floats, Ints], Expansion], start: Floats, tolerance: float
-) -> tuple[Floats, Floats]:
-    """Return local maxima and their values. `objective` takes points and their problems' numbers.
-
-    A problem ends when a step promises less than `tolerance`.
-    """
-    points = start.copy()
-    active = np.arange(len(points))
-    here = objective(points, active)
-    radius = np.ones(len(points))
-    for _ in range(_MOST_STEPS):
-        step, length, promise = _step(here.gradient[active], here.hessian[active], radius[active])
-        going = (promise > tolerance) & (length > _SHORTEST_STEP)
-        active, step, length = active[going], step[going], length[going]
-        if not active.size:
-            break
-        trial = objective(points[active] + step, active)
-        better = trial.value > here.value[active]
-        moved = active[better]
-        points[moved] += step[better]
-        for kept, new in zip(here, trial, strict=True):
-            kept[moved] = new[better]
-        radius[active] = np.where(better, np.minimum(3 * radius[active], _LONGEST_STEP), length / 3)
-    return points, here.value
-
-
-def _step(gradient: Floats, hessian: Floats, radius: Floats) -> tuple[Floats, Floats, Floats]:
-    """Go uphill along each principal axis, so that saddles and flat ridges do not stall."""
-    xx, xy, yy = hessian.T
-    angle = 0.5 * np.arctan2(2 * xy, xx - yy)
-    cos, sin = np.cos(angle), np.sin(angle)
-    axes = np.stack([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
-    curvature = (xx + yy)[:, None] / 2 + np.hypot((xx - yy) / 2, xy)[:, None] * [1, -1]
-    slope = np.einsum("pij,pj->pi", axes, gradient)
-    newton = slope / (np.abs(curvature) + 1e-200)
-    along = np.clip(newton, -radius[:, None], radius[:, None])
-    step = np.einsum("pij,pi->pj", axes, along)
-    return step, np.abs(along).max(axis=1), (slope * along).sum(axis=1)
 
 
 EDGES = ("a = 0", "a = 1", "a = 0, c = 0", "a = 0, c = 1", "c = 0", "c = 1")

@@ -8,14 +8,14 @@ import pandas as pd
 from igmstan._support.arrays import Floats, Ints
 from igmstan._support.text import count_of, listing
 from igmstan.errors import InputError, RowError
-from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN, PATTERNS
 from igmstan.selections.data import check_whole_counts
 from .card_maps import Faces
 from .columns import TICKS_NOTE, Columns, Reading, refuse_gaps
 from .lists import BITS, BLANK, answer_in, digits_in
 from .people import who_answered
 from .sheet import ITEM, Sheet
-from .spellings import PATTERNS, parse_number
+from .spellings import parse_number
 
 TRIAL_NAMES = ["trial", "trialno", "trialnr", "trialnum", "trialnumber", "trialid", "trialindex"]
 TRIAL_NAMES += ["item", "rule", "task", "problem", "block", "session", "condition"]

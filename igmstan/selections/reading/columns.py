@@ -10,7 +10,7 @@ import numpy as np
 from igmstan._support.arrays import Bools, Floats
 from igmstan._support.text import listing
 from igmstan.errors import InputError
-from igmstan.selections.cards import CARDS
+from igmstan.selections.cards import CARDS, PATTERNS
 from .card_maps import CardMaps, Faces
 from .grids import SAMPLE_ROWS
 from .lists import role_of
@@ -19,7 +19,6 @@ from .spellings import (
     BLANKS,
     ERRORS,
     MISSING,
-    PATTERNS,
     TICKS,
     CellError,
     Naming,

@@ -11,8 +11,8 @@ import pandas as pd
 from igmstan._support.arrays import Ints
 from igmstan._support.text import count_of
 from igmstan.errors import InputError
-from igmstan.selections.cards import CARDS
-from .spellings import MISSING, PATTERNS, TICKS, Naming, parse_number, yes_or_no
+from igmstan.selections.cards import CARDS, PATTERNS
+from .spellings import MISSING, TICKS, Naming, parse_number, yes_or_no
 
 MAX_FILE_BYTES = 200_000_000
 MAX_CELLS = 100_000_000

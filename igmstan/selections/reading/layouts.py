@@ -6,14 +6,14 @@ import pandas as pd
 from igmstan._support.arrays import Ints
 from igmstan._support.text import listing
 from igmstan.errors import InputError
-from igmstan.selections.cards import CARDS
+from igmstan.selections.cards import CARDS, PATTERNS
 from .answers import TRIAL_NAMES
 from .columns import Columns, Reading
 from .grids import SAMPLE_ROWS
 from .lists import answer_in
 from .people import participant_columns, with_a_persons_name
 from .sheet import Sheet
-from .spellings import MISSING, PATTERNS, CellError, parse_number
+from .spellings import MISSING, CellError, parse_number
 
 LAYOUTS = ("counts", "trials", "patterns", "frequencies", "cards")
 # How far 16 rounded percentages can sum from 100, in practice.

@@ -171,7 +171,7 @@ def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = (
         if n is not None:
             raise InputError("These data already have their n. Leave n out; options go by keyword.")
         if isinstance(data, Selections):
-            return data.split(moderators)
+            return data.counted_as(Selections).split(moderators)
         return read_selections(cast(Source, data), moderators=moderators)
     # Named counts are matched by name: their order may not be ours.
     if isinstance(data, Mapping) or (isinstance(data, pd.Series) and data.index.dtype.kind == "O"):

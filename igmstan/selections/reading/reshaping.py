@@ -10,12 +10,12 @@ from pandas.api.types import union_categoricals
 
 from igmstan._support.text import clean_text, count_of, listing
 from igmstan.errors import InputError
-from igmstan.selections.cards import CARDS
+from igmstan.selections.cards import CARDS, PATTERNS
 from .columns import Columns, Reading
 from .grids import check_size
 from .lists import answer_in
 from .sheet import ITEM, Sheet
-from .spellings import ERRORS, PATTERNS, CellError, as_texts, halves, name_key
+from .spellings import ERRORS, CellError, as_texts, halves, name_key
 
 # Qualtrics' second header row spells out these two names.
 _QUALTRICS_TITLES = {"responseid": "Response ID", "startdate": "Start Date"}

@@ -73,7 +73,6 @@ def yes_or_no(text: str) -> int | None:
 
 
 _LONGEST_NAME = 500
-PATTERNS = tuple(f"{number:04b}" for number in range(16))
 CARD_NAMES = {
     **dict.fromkeys(["p", "ta"], "p"),
     **dict.fromkeys(["notp", "nonp", "fa"], "not_p"),

@@ -30,7 +30,7 @@ def text_grid(
     path: Path, content: bytes, encoding: str | None, delimiter: str | None, known: dict[str, str]
 ) -> Grid:
     """`known` keeps the delimiter of each first line, which a folder's files usually share."""
-    text, notes = _decoded(path, content, encoding)
+    text, notes = decoded(path, content, encoding)
     opening = re.split("[\r\n]", text[:_SAMPLE], maxsplit=1)[0]
     delimiter = delimiter or known.get(opening) or _delimiter(path, text)
     if delimiter in opening:
@@ -81,7 +81,7 @@ def _badly_quoted(line: str, delimiter: str) -> str:
     return next((cell for cell in rest.split(delimiter) if '"' in cell), line)
 
 
-def _decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
+def decoded(path: Path, content: bytes, encoding: str | None) -> tuple[str, tuple[str, ...]]:
     import chardet
 
     used = encoding or chardet.detect(

@@ -1,0 +1,1 @@
+"""Maxima and pooled posteriors of any model, despite modes and edges."""
