@@ -50,10 +50,10 @@ def _maxima(
     hessian = expand(model, counts, n, best).hessian
     loose = _unidentified(model, counts, n, best, hessian, equal)
     gaps, as_high = np.abs(rates_at(peaks) - rates_at(best)[:, None]), values >= equal[:, None]
-    differs = ((gaps > 0.02) & as_high[..., None]).any(axis=1)
+    differs = np.asarray(((gaps > 0.02) & as_high[..., None]).any(axis=1))
     # A level ridge may branch, and free a parameter that is fixed at this point of it.
-    loose |= differs & (ridge := loose.any(axis=1))[:, None]
-    close = (gaps > 0.2).any(axis=2) & (values > top[:, None] - _NEARLY)
+    loose |= differs & (ridge := np.asarray(loose.any(axis=1)))[:, None]
+    close = np.asarray((gaps > 0.2).any(axis=2) & (values > top[:, None] - _NEARLY))
 
     # Newton's method stops just short of an edge, so ask whether the edge is as good.
     moved = np.where(np.eye(size), np.copysign(EDGE, best)[:, None], best[:, None])
