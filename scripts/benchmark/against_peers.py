@@ -9,17 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import peers
+import timings
 from measure import WATCHED, smallest_ess, timed, timed_process
-from problems import Problem, formula_problem, pooled_problem
+from problems import Problem, TreeProblem, formula_problem, pooled_problem, tree_problem
 from scipy.special import logit
 from workloads import (
     CROSSED,
     MODERATORS,
     SIMULATED,
+    TREE,
     crossed_trials,
     distinct_datasets,
     moderated_population,
     population,
+    tree_population,
 )
 
 import igmstan as igm
@@ -34,17 +37,21 @@ _MANY, _SAMPLE = 12_500, 30
 
 
 class Choice(NamedTuple):
-    """How many seeds to run, and the workloads whose names hold one of `words`; with none, all."""
+    """How many seeds to run, and the workloads whose names hold one of `words`; with none, all.
+
+    Klauer's groups have no download, so they are a workload only if they are given.
+    """
 
     seeds: int
     words: Sequence[str]
+    klauer: igm.Selections | None
 
 
 class _Workload(NamedTuple):
     """Our call, which takes a seed, and the peers' problem. With no `watched`, all rows count."""
 
     fit: Callable[..., igm.RegressionFit]
-    problem: Callable[[], Problem]
+    problem: Callable[[], Problem | TreeProblem]
     watched: Sequence[str] = ()
 
 
@@ -58,6 +65,11 @@ def _by_condition(data: igm.Selections) -> _Workload:
     fit = partial(igm.fit_hierarchical, data, moderators=moderators, design_effect=1)
     formula = " + ".join([*moderators, "(1 | condition)"])
     return _Workload(fit, partial(formula_problem, data, formula), WATCHED)
+
+
+def _by_tree(data: igm.Selections) -> _Workload:
+    fit = partial(igm.fit_hierarchical, data, model=TREE)
+    return _Workload(fit, partial(tree_problem, data, TREE))
 
 
 def regression_workloads(ragni: igm.Selections) -> dict[str, _Workload]:
@@ -105,6 +117,21 @@ def fresh(_: igm.Selections, choice: Choice) -> None:
     )
 
 
+def trees(ragni: igm.Selections, choice: Choice) -> None:
+    """Hierarchical fits with one mode. Then the timings with no peer, unless some were chosen."""
+    datasets = {
+        "Ragni, abstract (43)": ragni[ragni.columns["content"] == "abstract"],
+        "Simulated, 12": tree_population([100] * 12, 0.5),
+    }
+    if choice.klauer is None:
+        print("Klauer's groups are left out, since there is no --klauer.")
+    else:
+        datasets = {f"Klauer ({len(choice.klauer)})": choice.klauer, **datasets}
+    _compare({name: _by_tree(data) for name, data in datasets.items()}, ["nutpie", "JAGS"], choice)
+    if not choice.words:
+        timings.trees(ragni)
+
+
 def _compare_hierarchical(datasets: dict[str, igm.Selections], choice: Choice) -> None:
     _compare({name: _by_condition(data) for name, data in datasets.items()}, [*_PEERS], choice)
 
@@ -148,9 +175,12 @@ class _Run(NamedTuple):
 def _run(peer: peers.Peer, seed: int, fit: igm.RegressionFit, watched: Sequence[str]) -> _Run:
     """A peer's draws become rows of our summary once the clock has stopped."""
     seconds, draws = timed(peer, seed)
-    prior, shape = fit.population.prior, draws["a0"].shape[:2]
+    prior, shape = fit.population.prior, next(iter(draws.values())).shape[:2]
     coefficients = np.zeros((*shape, *prior.used.shape))
-    for number, name in enumerate("ac"):
+    for number, name in enumerate(fit.model.parameters):
+        if "centre" in draws:  # a tree's, in vectors
+            draws[f"{name}0"] = draws["centre"][..., number]
+            draws[f"sigma_{number}"] = draws["sigma"][..., number]
         own = [logit(draws[f"{name}0"]), draws.get(f"beta_{name}", np.empty((*shape, 0)))]
         coefficients[:, :, number, prior.used[number]] = np.dstack(own)
     sigma = np.dstack([draws[f"sigma_{s}"] for s in range(len(prior.design.varying))])

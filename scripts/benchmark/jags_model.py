@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from problems import Block, Predictor, Problem
+from problems import Block, Predictor, Problem, TreeProblem
 
 _LIKELIHOOD = """
   for (j in 1:J) {
@@ -27,6 +27,20 @@ _LIKELIHOOD = """
   }
   a0 ~ dbeta(1, 2)
   c0 ~ dunif(0, 1)
+"""
+_TREE = """
+  for (k in 1:{parameters}) {{
+    centre[k] ~ dunif(0, 1)
+    sigma[k] ~ dnorm(0, 1) T(0,)
+    for (j in 1:J) {{
+      theta[j,k] ~ dnorm(logit(centre[k]), 1 / sigma[k]^2)
+      rate[j,k] <- ilogit(theta[j,k])
+    }}
+  }}
+  for (j in 1:J) {{
+    {cells}
+    counts[j,] ~ dmulti(cell[j,], n[j])
+  }}
 """
 _FIXED_LINK = ["intercept <- -2.37", "slope <- 9.06"]
 _FREE_LINK = ["intercept ~ dnorm(-2.37, 1 / 2^2)", "slope ~ dlnorm(log(9.06), 1 / 0.5^2)"]
@@ -54,6 +68,9 @@ class JagsModel:
         if not problem.logits:
             self._lines += ["a[1] <- a0", "c[1] <- c0"]
         self.text = "model {" + _LIKELIHOOD + "\n".join(self._lines) + "\n}"
+
+    def start(self, random: np.random.Generator) -> dict[str, np.ndarray]:
+        return dict(zip(("a0", "c0"), random.uniform(0.15, 0.5, (2, 1)), strict=True))
 
     def _add_logit(self, name: str, predictor: Predictor) -> None:
         """Each block, the coarsest first, has as its mean all that is constant in its levels."""
@@ -99,3 +116,28 @@ def _by_level(term: _Term, block: Block) -> _Term | None:
     if not all(np.allclose(values[first][block.level], values) for values in own):
         return None
     return _Term(term.node, None if term.index is None else term.index[first], ratio[first])
+
+
+class JagsTree:
+    """As JagsModel. Each cell is written out, so that an update touches only its own branches."""
+
+    def __init__(self, problem: TreeProblem) -> None:
+        self.arrays = {"n": problem.n, "counts": problem.counts}
+        self.monitor, self._parameters = ["centre", "sigma"], problem.up.shape[1]
+        cells = (
+            f"cell[j,{k}] <- "
+            + " + ".join(_branch(own[b], problem.up[b], problem.down[b]) for b in own.nonzero()[0])
+            for k, own in enumerate(problem.member.T, 1)
+        )
+        body = _TREE.format(parameters=self._parameters, cells="\n".join(cells))
+        self.text = "model {" + body + "}"
+
+    def start(self, random: np.random.Generator) -> dict[str, np.ndarray]:
+        return {"centre": random.uniform(0.3, 0.7, self._parameters)}
+
+
+def _branch(constant: float, up: np.ndarray, down: np.ndarray) -> str:
+    factors = [] if constant == 1 else [str(constant)]
+    for k, (times, against) in enumerate(zip(up, down, strict=True), 1):
+        factors += [f"rate[j,{k}]"] * int(times) + [f"(1 - rate[j,{k}])"] * int(against)
+    return " * ".join(factors)

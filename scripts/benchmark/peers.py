@@ -1,8 +1,8 @@
 """The peers, with the same model and priors, as a competent user would write them.
 
 Each function prepares a peer (building is not timed) and returns `fit(seed)`, which gives draws by
-chain: a0, c0, sigma_0 and so on, beta_a, beta_c, and a free link's intercept and slope. All run 4
-chains on the CPUs that igmstan gets.
+chain: a0, c0, sigma_0 and so on, beta_a, beta_c, and a free link's intercept and slope. A tree has
+the vectors `centre` and `sigma`. All run 4 chains on the CPUs that igmstan gets.
 """
 
 import subprocess
@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jags_model import JagsModel
-from problems import Predictor, Problem
+from jags_model import JagsModel, JagsTree
+from problems import Predictor, Problem, TreeProblem
 
 from igmstan._support.cpus import available_cpus
 from igmstan.backend.programs import build, load_program
@@ -24,7 +24,7 @@ from igmstan.backend.sampling import Sampling, sample
 
 Peer = Callable[[int], dict[str, np.ndarray]]
 CHAINS = 4
-_POPULATION = ("a0", "c0", "sigma_", "beta_", "intercept", "slope")
+_POPULATION = ("a0", "c0", "centre", "sigma", "beta_", "intercept", "slope")
 
 
 def _r_array(name: str, values: np.ndarray) -> str:
@@ -32,15 +32,15 @@ def _r_array(name: str, values: np.ndarray) -> str:
     return f"{name} <- structure(c({numbers}), .Dim = c({shape}))\n"
 
 
-def jags(problem: Problem, draws: int = 5000, burn_in: int = 1000) -> Peer:
+def jags(problem: Problem | TreeProblem, draws: int = 5000, burn_in: int = 1000) -> Peer:
     """Centred."""
-    model = JagsModel(problem)
+    model = JagsTree(problem) if isinstance(problem, TreeProblem) else JagsModel(problem)
 
     def chain(folder: Path, number: int, seed: int) -> dict[str, np.ndarray]:
-        start = np.random.default_rng([seed, number]).uniform(0.15, 0.5, 2)
+        start = model.start(np.random.default_rng([seed, number]))
         (folder / f"{number}.R").write_text(
             f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {CHAINS * seed + number}\n'
-            f"a0 <- {start[0]}\nc0 <- {start[1]}\n"
+            + "".join(_r_array(*v) for v in start.items())
         )
         monitors = "".join(f"monitor {name}\n" for name in model.monitor)
         (folder / f"{number}.cmd").write_text(
@@ -67,9 +67,30 @@ def jags(problem: Problem, draws: int = 5000, burn_in: int = 1000) -> Peer:
     return fit
 
 
-def nutpie_model(problem: Problem) -> Any:
+def nutpie_model(problem: Problem | TreeProblem) -> Any:
     """Non-centred and vectorised, compiled once."""
     import nutpie
+
+    model = _pymc_tree(problem) if isinstance(problem, TreeProblem) else _pymc_model(problem)
+    return nutpie.compile_pymc_model(model)
+
+
+def _pymc_tree(problem: TreeProblem) -> Any:
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    up, down = problem.up.T, problem.down.T
+    with pm.Model() as model:
+        centre = pm.Uniform("centre", 0, 1, shape=len(up))
+        sigma = pm.HalfNormal("sigma", 1, shape=len(up))
+        theta = pm.math.logit(centre) + sigma * pm.Normal("z", shape=(len(problem.n), len(up)))
+        cells = pt.exp(theta @ up - pt.softplus(theta) @ (up + down)) @ problem.member
+        # The multinomial's kernel, which spares the peer pm.Multinomial's checks at every step.
+        pm.Potential("counts", (problem.counts * pt.log(cells)).sum())
+    return model
+
+
+def _pymc_model(problem: Problem) -> Any:
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -105,7 +126,7 @@ def nutpie_model(problem: Problem) -> Any:
         if not problem.logits:
             log_odds, counts, n = log_odds[0], pm.Data("k_data", counts[0]), pm.Data("n", n[0, 0])
         pm.Binomial("k", n=n, logit_p=log_odds, observed=counts)
-    return nutpie.compile_pymc_model(model)
+    return model
 
 
 def nutpie_peer(compiled: Any, **settings: int) -> Peer:

@@ -1,10 +1,10 @@
-"""A formula's numbers for the peers. They are igmstan's own, so that the model is the same."""
+"""A model's numbers for the peers. They are igmstan's own, so that the model is the same."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from igmstan import Selections, stan_data
+from igmstan import Selections, read_tree, stan_data
 
 
 class Block(NamedTuple):
@@ -39,6 +39,25 @@ class Problem(NamedTuple):
     logits: dict[str, Predictor]
     spreads: int = 0
     free_link: bool = False
+
+
+class TreeProblem(NamedTuple):
+    """Each row of pattern counts has its own logits, from a normal for each parameter.
+
+    `up` and `down` are each branch's powers of the parameters and of their complements. `member`
+    has its constant in its pattern's column.
+    """
+
+    n: np.ndarray
+    counts: np.ndarray
+    up: np.ndarray
+    down: np.ndarray
+    member: np.ndarray
+
+
+def tree_problem(data: Selections, model: str) -> TreeProblem:
+    tree = read_tree(model)
+    return TreeProblem(data.n, tree.observed(data).counts, tree.up, tree.down, tree.member)
 
 
 def pooled_problem(data: Selections) -> Problem:

@@ -8,7 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measure import our_ess_per_second, timed, timed_process
-from workloads import CROSSED, SIMULATED, crossed_trials, distinct_datasets, population
+from workloads import (
+    CROSSED,
+    SIMULATED,
+    TREE,
+    crossed_trials,
+    distinct_datasets,
+    population,
+    tree_population,
+)
 
 import igmstan as igm
 from igmstan._support.files import DATA_FOLDER
@@ -62,6 +70,24 @@ def regression_scale(_: igm.Selections) -> None:
             cells = f"{whole:.1f} s | {float(call):.1f} s | {peak:.2f} GB | {reruns} | {converged}"
             print(f"| `{shown}` | {people:,} | {cells} |", flush=True)
         print("| | Ratio | {:.1f} | {:.1f} | | | |".format(*np.divide(seconds[1], seconds[0])))
+
+
+def trees(ragni: igm.Selections) -> None:
+    """Pooled fits. A single one is the median of five data sets, after a call that builds."""
+    for fit in (igm.fit_mle, igm.fit_bayes):
+        fit(ragni[0], model=TREE, seed=0)
+        for n in (30, 3000):
+            data = tree_population([n] * 5, 0.5)
+            seconds = [timed(fit, data[i], model=TREE, seed=1)[0] for i in range(len(data))]
+            print(
+                f"{fit.__name__}, n = {n:,}: {np.median(seconds):.2f} s; "
+                f"the slowest {max(seconds):.2f} s",
+                flush=True,
+            )
+    seconds, _ = timed(igm.fit_many, ragni, estimator="mle", model=TREE)
+    print(f"The maxima of {len(ragni)} conditions: {seconds:.1f} s (target 3 s)", flush=True)
+    seconds, _ = timed(igm.compare_models, ragni, ["information_gain", "independence", TREE])
+    print(f"compare_models with three models on them: {seconds:.1f} s (target 60 s)")
 
 
 def whole_analysis(ragni: igm.Selections) -> None:

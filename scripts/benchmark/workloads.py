@@ -16,6 +16,9 @@ import igmstan as igm
 SIMULATED = Path(__file__).parents[2] / "tests" / "reference"
 MODERATORS = ("kind", "age")
 CROSSED = "group * content + (1 + content | participant) + (1 | item)"
+TREE = "inference_guessing"
+_TREE_CENTRES = {"a": 0.7, "c": 0.55, "x": 0.9, "d": 0.8, "s": 0.85, "i": 0.8}
+_TREE_CENTRES |= {"g_p": 0.55, "g_not_p": 0.2, "g_q": 0.45, "g_not_q": 0.4}
 
 
 def population(
@@ -34,6 +37,13 @@ def moderated_population(size: int, seed: int) -> igm.Selections:
     data = population(random.integers(15, 80, size), *centres, (0.3, 0.5), seed)
     columns = {"kind": np.array(list("xyz"))[level], "age": np.round(40 + 12 * z)}
     return replace(data, columns=pd.DataFrame(columns))
+
+
+def tree_population(n: Sequence[int], sigma: float, seed: int = 77) -> igm.Selections:
+    """Patterns from TREE, around values like those of abstract rules."""
+    random = np.random.default_rng([seed, len(n)])
+    rates = {k: expit(random.normal(logit(v), sigma, len(n))) for k, v in _TREE_CENTRES.items()}
+    return igm.simulate(rates, n=n, model=TREE, seed=seed)
 
 
 def crossed_trials(people: int, items: int, seed: int = 76) -> pd.DataFrame:
