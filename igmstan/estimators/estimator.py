@@ -19,6 +19,7 @@ from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_within
 from igmstan.inference.samplers import built
 from igmstan.models import resolve_model
 from igmstan.models.model import Model, TwoParameterModel
+from igmstan.models.tree import Tree
 from igmstan.options import check_design_effect, check_level
 from igmstan.selections.data import Effective, Selections
 
@@ -35,6 +36,7 @@ _SHAPES = {
     "multimodal": "The posterior has several modes or a sharply curved ridge, so no single "
     "estimate or interval describes it well. Look at {places}.",
 }
+WEIGHTED_MODES = "modes(), which has their weights"
 _UNCONVERGED = (
     "Importance sampling did not converge, as happens when very many answers leave a parameter not "
     "identified. Do not report these numbers; restrict the model."
@@ -74,7 +76,8 @@ class Estimator(ABC):
 
     def prepare(self) -> None:
         """Build and tabulate all that workers will need."""
-        built(self.model, self.program)
+        if self.runs_chains or not isinstance(self.model, Tree):
+            built(self.model, self.program)
         self.model.log_cells(np.zeros(len(self.model.parameters)))
 
     def _settings(self, data: Selections, design_effect: float) -> dict[str, Any]:
@@ -192,9 +195,16 @@ def misfit_caveat(evidence: str, has_patterns: bool) -> str:
     )
 
 
+def modes_caveat(places: str) -> str:
+    return _SHAPES["multimodal"].format(places=places)
+
+
 def _shape_caveats(row: Mapping[str, Any], model: Model) -> list[str]:
-    places = "regions() or plots.joint_posterior"
-    places = places if isinstance(model, TwoParameterModel) else "modes(), which has their weights"
+    places = (
+        "regions() or plots.joint_posterior"
+        if isinstance(model, TwoParameterModel)
+        else WEIGHTED_MODES
+    )
     edge = row.get("edge")
     texts = [
         text.format(edge=edge, places=places) for flag, text in _SHAPES.items() if row.get(flag)

@@ -22,7 +22,7 @@ from igmstan.inference.regression.units import Rows, Units
 from igmstan.inference.samplers import built
 from igmstan.models import DEFAULT_MODEL
 from igmstan.models.information_gain import InformationGain
-from igmstan.models.model import Model
+from igmstan.models.model import Model, TwoParameterModel
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -33,7 +33,15 @@ from igmstan.options import (
 )
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
-from .estimator import MISFIT_LEVEL, Estimator, announced, identification_caveats, misfit_caveat
+from .estimator import (
+    MISFIT_LEVEL,
+    WEIGHTED_MODES,
+    Estimator,
+    announced,
+    identification_caveats,
+    misfit_caveat,
+    modes_caveat,
+)
 from .routes import CHECK_DRAWS, AnyFormula, ByCondition
 
 SCALES = ("sigma_scale", "factor_scale", "numeric_scale")
@@ -157,7 +165,7 @@ class Regression(Estimator):
         sampler = (ByCondition if plain else AnyFormula)(
             data, prior, rows, self.design_effect, seed
         )
-        run, population, _ = sampled = sampler.sample(request)
+        run, population, *_ = sampled = sampler.sample(request)
 
         settings = self._settings(data, sampler.effect) | self.structure
         settings |= {"link": "free"} if self.free_link else {}
@@ -174,7 +182,12 @@ class Regression(Estimator):
                 population, ess = sampler.replacement(sampled, request.shape)
             except AccuracyError as error:
                 complaints = [f"{reason} {error} Do not report these numbers."]
-                fit = replace(fit, diagnostics=replace(run.diagnostics, converged=False))
+                parts["diagnostics"] = replace(run.diagnostics, converged=False)
+                fit = replace(fit, diagnostics=parts["diagnostics"])
+                if sampled.elsewhere:
+                    population = population.beside(sampled.elsewhere)
+                    sampling["chains"] = population.shape[0]
+                    fit = self._fit_of(population, settings | sampling, **parts)
             else:
                 integrated = ", with each condition integrated out by quadrature" * plain
                 parts["notes"] += (f"{reason} {_REPLACED}{integrated}.",)
@@ -187,7 +200,9 @@ class Regression(Estimator):
                 test = compare_with_replicates(fit, CHECK_DRAWS)
         caveats = _misfit_caveats(data, test)
         caveats += identification_caveats(fit.estimates["sd"].to_dict(), prior.sds())
-        return replace(fit, warnings=(*complaints, *caveats))
+        fit = replace(fit, warnings=(*complaints, *caveats))
+        two = isinstance(self.model, TwoParameterModel)
+        return fit if two and not sampled.elsewhere else _with_modes_shown(fit)
 
     def _fit_of(
         self, population: Population, settings: dict[str, Any], **parts: Any
@@ -207,6 +222,18 @@ class Regression(Estimator):
         return self.result(
             model=model, population=population, results={k: settings[k] for k in shown}, **parts
         )
+
+
+def _with_modes_shown(fit: RegressionFit) -> RegressionFit:
+    """Where the modes have no weights, no point stands for them all."""
+    fit = replace(fit, results=fit.results | {"multimodal": fit.modes().shape[1] > 1})
+    if not fit.has_several_modes:
+        return fit
+    if fit.diagnostics.converged:
+        return replace(fit, warnings=(*fit.warnings, modes_caveat(WEIGHTED_MODES)))
+    shown = "modes() has them side by side. The intervals span them all, with no right weights."
+    warnings = (f"{fit.warnings[0]} {shown}", *fit.warnings[1:])
+    return replace(fit, estimates=fit.estimates.assign(estimate=np.nan), warnings=warnings)
 
 
 def _misfit_caveats(data: Selections, test: Comparison) -> list[str]:

@@ -17,6 +17,7 @@ from igmstan.inference.regression.population import Population, PopulationPrior
 from igmstan.inference.regression.units import Rows
 from igmstan.inference.samplers import Sampled, sample_conditions, sample_population
 from igmstan.inference.two_parameter.integrated import Likelihood, conditions_with_missed_modes
+from igmstan.models.model import TwoParameterModel
 from igmstan.selections.data import Selections
 
 CHECK_DRAWS = 400
@@ -38,6 +39,8 @@ class AnyFormula:
     def reason_to_distrust(
         self, sampled: Sampled, fit: RegressionFit, test: Comparison
     ) -> str | None:
+        if sampled.rivals and not isinstance(self.prior.model, TwoParameterModel):
+            return "The posterior has several distant modes, which chains do not cross."
         if sampled.rivals:
             worst = listing([fit.data.distinct_labels[row] for row in np.argsort(-test.excess)[:3]])
             return (

@@ -359,7 +359,7 @@ class RegressionFit(PosteriorFit):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = super().tables()
-        if self.design.terms:
+        if self.design.terms and (self.diagnostics.converged or not self.has_several_modes):
             main = (levels := self.levels())[levels.index.isin(self.model.main, "parameter")]
             tables["At each level"] = format_table(main)
             tables["Contrasts (medians)"] = format_table(self.contrasts())

@@ -106,6 +106,7 @@ class Request:
     draws: int | None
     thin: int
     target_accept: float | None
+    repeats: bool = True
 
     def __post_init__(self) -> None:
         check_whole("chains", self.chains, 1, 256)
@@ -120,7 +121,7 @@ class Request:
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Request":
         """From a function's options by name."""
-        return cls(*(options[name] for name in cls.__dataclass_fields__))
+        return cls(*(options[k] for k in ("chains", "warmup", "draws", "thin", "target_accept")))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -144,7 +145,7 @@ class Request:
     def after(self, attempts: list[Attempt], values_per_draw: int) -> Sampling | None:
         """The settings of the next run; None if the last one passed or nothing can be changed."""
         last = attempts[-1]
-        if not last.problems or len(attempts) > len(_RERUN_TARGETS):
+        if not (last.problems and self.repeats) or len(attempts) > len(_RERUN_TARGETS):
             return None
         sampling = last.sampling
         if last.too_deep:

@@ -71,7 +71,7 @@ def simulate(
 
     Args:
         a, b, n: Pr(p), Pr(q) and the number of participants. They broadcast. For any model, give
-            its parameters by name in place of a and b: simulate({"a": 0.8, …}, n=300, model=…).
+            its parameters by name in place of a and b, and then n by keyword.
         model, epsilon, link, seed: as in `fit_bayes`.
 
     Returns: A condition for each element, whose `columns` hold `true_a` and its like, and `seed`.

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from igmstan._support.arrays import Floats, Ints
+from igmstan._support.arrays import Floats
 from igmstan._support.cpus import single_threaded_blas
 from igmstan.backend.programs import Executable, build
 from igmstan.backend.sampling import Sampling
 from igmstan.models.model import Model
 from igmstan.models.priors import UNIFORM, BetaPrior, Prior, shapes_of
+from igmstan.models.tree import Tree
 from igmstan.selections.data import Effective, Selections
 from .nuts import DEFAULT_TARGET, Chains, Request, run_chains
 from .regression.approximation import Approximation
 from .regression.arrow import Arrow
 from .regression.coordinates import coordinate_data, model_data, stan_blocks, stan_effects
-from .regression.modes import is_crossed, modes_of
+from .regression.modes import is_crossed, is_nearer, modes_of
 from .regression.population import Population, PopulationPrior
 from .regression.units import Rows
 
@@ -30,11 +31,13 @@ _MANY_CONDITIONS, _MANY_LEVELS, _TARGET_FOR_MANY = 500, 50, 0.65
 _TARGET_FOR_LINK = 0.88
 # With so few trials a condition no likelihood is near a normal, and those coordinates are rough.
 _FEW_TRIALS, _WARMUP_FOR_FEW, _TARGET_FOR_FEW = 3, 300, 0.95
+_MOST_RIVALS, _BRIEF_DEPTH, _STAYED = 3, 6, 0.2
 
 
 def built(model: Model, name: str) -> Executable:
-    """A fit also evaluates its model, so a first fit builds both programs side by side."""
-    return build(model.program(name), model.program("evaluate"))[0]
+    """Stan also evaluates any model but a tree, so a first fit builds both side by side."""
+    names = [name] if isinstance(model, Tree) else [name, "evaluate"]
+    return build(*map(model.program, names))[0]
 
 
 def sample_pooled(
@@ -51,11 +54,12 @@ def sample_pooled(
 
 
 class Sampled(NamedTuple):
-    """A population's draws, and any other modes that the chains did not cross to."""
+    """A population's draws, and any modes that the chains did not cross to, with their own."""
 
     chains: Chains
     population: Population
     rivals: Sequence[Approximation] = ()
+    elsewhere: Sequence[Population] = ()
 
 
 def sample_population(
@@ -67,8 +71,8 @@ def sample_population(
 ) -> Sampled:
     """By the one program that serves every formula and model."""
     executable = built(prior.model, "regression")
-    values, modes, effects = regression_data(prior, rows, design_effect)
-    sampling = request.first(_GENERIC_WARMUP, "diag")
+    values, modes, order = regression_data(prior, rows, design_effect)
+    effects, sampling = stan_effects(rows, order), request.first(_GENERIC_WARMUP, "diag")
     if modes:
         sampling = _first_regression_run(request, prior, rows, design_effect)
 
@@ -79,18 +83,39 @@ def sample_population(
             link = np.dstack([link[..., 0] - model.link[0], np.log(link[..., 1] / model.link[1])])
         return prior.unpacked(np.dstack([draws["coefficients"], link, np.log(sigma)]))
 
-    variables = ["coefficients", "sigma", "link", "effects"]
-    run = run_chains(
-        executable, values, request, sampling, random, variables, lambda d: population_of(d).named()
-    )
-    population = population_of(run.draws)
-    if len(effects):
-        # CmdStan writes 8 digits, so single precision loses next to nothing and halves the memory.
-        drawn: Any = run.draws.pop("effects").astype(np.float32)[..., effects.argsort()]
-        population = replace(population, effects=drawn)
-    return Sampled(
-        run, population, [k for k in modes[1:] if not is_crossed(modes[0], k, population)]
-    )
+    def run_in(data: dict[str, Any], request: Request, sampling: Sampling) -> Sampled:
+        variables = ["coefficients", "sigma", "link", "effects"]
+        run = run_chains(
+            executable,
+            data,
+            request,
+            sampling,
+            random,
+            variables,
+            lambda d: population_of(d).named(),
+        )
+        population = population_of(run.draws)
+        if len(effects):
+            # CmdStan writes 8 digits, so single precision loses little and halves the memory.
+            drawn: Any = run.draws.pop("effects").astype(np.float32)[..., effects.argsort()]
+            population = replace(population, effects=drawn)
+        return Sampled(run, population)
+
+    # The approximation only suggests a mode. It is one if a chain that starts there stays a while.
+    brief = replace(sampling, chains=min(sampling.chains, 2), max_depth=_BRIEF_DEPTH)
+    rivals, elsewhere = [], []
+    for rival in modes[1 : 1 + _MOST_RIVALS]:
+        visit = run_in(
+            values | coordinate_data(rival, order), replace(request, repeats=False), brief
+        ).population
+        if is_nearer(rival, modes[0], visit).mean() > _STAYED and not is_crossed(
+            modes[0], rival, visit
+        ):
+            rivals.append(rival)
+            elsewhere.append(visit)
+    # No rerun would make chains cross between such modes.
+    main = run_in(values, replace(request, repeats=not rivals), sampling)
+    return main._replace(rivals=rivals, elsewhere=elsewhere)
 
 
 def _first_regression_run(
@@ -109,8 +134,8 @@ def _first_regression_run(
 
 def regression_data(
     prior: PopulationPrior, rows: Rows, design_effect: float
-) -> tuple[dict[str, Any], list[Approximation], Ints]:
-    """For stan/generic/regression.stan; the modes that were found; and its order of the effects."""
+) -> tuple[dict[str, Any], list[Approximation], list[int]]:
+    """For stan/generic/regression.stan; the modes that were found; and its order of the blocks."""
     rows, modes = rows.merged(design_effect)[0], []
     order = stan_blocks(rows, arrow := Arrow.finest(rows, prior))
     values = model_data(prior, rows, order)
@@ -118,7 +143,7 @@ def regression_data(
         with single_threaded_blas():
             modes = modes_of(arrow)
             values |= coordinate_data(modes[0], order)
-    return values, modes, stan_effects(rows, order)
+    return values, modes, order
 
 
 def sample_conditions(

@@ -4,6 +4,9 @@ The method is expectation propagation. Each row's likelihood has a normal stand-
 spreads, the coefficients and effects are then jointly normal. A pass weights points from each row's
 normal by its likelihood over its stand-in, and moves the stand-in towards their moments. Then it
 moves each spread to its own posterior.
+
+With more than two parameters such weights rest on too few points. The stand-in is then the
+likelihood's mean slope over those points, with Fisher's information for the log cells' mean slopes.
 """
 
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ from scipy.special import expit, ndtri, softmax
 from igmstan._support.arrays import Floats
 from .arrow import Arrow, Normal, Sites
 
-_MOST_PASSES, _SETTLED = 150, 0.03
+_MOST_PASSES, _SETTLED, _POINTS = 150, 0.03, 20
 # The share of a full update that a pass makes, and the most that it moves a row's η.
 _DAMPING, _LONGEST_STEP = 0.8, 1.0
 # A free link is held back by this precision at first, until the rows have found their places.
@@ -41,8 +44,15 @@ def approximate(
     normal = Normal(
         arrow, sites, np.exp(log_spread[:, 0]), hold := _FIRST_HOLD * arrow.prior.free_link, link
     )
-    for _ in range(_MOST_PASSES):
-        wanted, tempered = _moved_sites(normal, sites)
+    for number in range(_MOST_PASSES):
+        if len(arrow.prior.used) <= 2:
+            wanted, tempered = _moved_sites(normal, sites)
+        else:
+            # Shrinking steps settle a row that would swing between two modes of its own.
+            wanted, tempered = (
+                _linearised_sites(normal, sites, _DAMPING / (1 + (number / 12) ** 2)),
+                False,
+            )
         last, before, share = normal, log_spread, 1.0
         log_spread, hold = _spread_posteriors(normal, log_spread), hold * (1 if tempered else 0.5)
         for _ in range(_MOST_PASSES):
@@ -117,6 +127,28 @@ def _moved_sites(normal: Normal, sites: Sites) -> tuple[Sites, bool]:
         w = np.block([[w, -cross], [-cross.swapaxes(1, 2), own]])
         slope = np.hstack([slope, typical.swapaxes(1, 2) - along.swapaxes(1, 2) @ centre])
     return Sites((slope + w @ normal.eta[..., None])[..., 0], w), bool(np.median(power) < _DAMPING)
+
+
+def _linearised_sites(normal: Normal, sites: Sites, share: float) -> Sites:
+    """For many parameters: a `share` of one update of all rows."""
+    arrow, size = normal.arrow, len(normal.arrow.prior.used)
+    family, rows, z = arrow.prior.model.family, arrow.rows, standard_points(size, _POINTS * size)
+    root = np.linalg.cholesky(normal.logits_cov() + 1e-12 * np.eye(size))
+    log_cells = arrow.log_cells(normal.eta[:, None] + z @ root.swapaxes(1, 2), normal.link)
+    slopes = np.linalg.solve(root.swapaxes(1, 2), z.T @ log_cells / len(z))
+    slope = np.linalg.solve(
+        root.swapaxes(1, 2), (arrow.log_kernel(log_cells) @ z / len(z))[..., None]
+    )
+    rates = family.rates(log_cells).mean(axis=1)
+    # Halfway to the observed counts, or a cell that fits badly would have too little curvature.
+    expected = (rows.n[:, None] * rates + rows.counts) / 2
+    w = (
+        slopes
+        * (expected if family.multinomial else expected * (1 - rates))[:, None]
+        @ slopes.swapaxes(1, 2)
+    )
+    wanted = (slope + w @ normal.eta[..., None])[..., 0], w
+    return Sites(*(old + share * (new - old) for old, new in zip(sites, wanted, strict=True)))
 
 
 def _link_derivatives(arrow: Arrow, log_odds: Floats, link: Floats) -> tuple[Floats, Floats]:

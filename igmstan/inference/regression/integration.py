@@ -17,8 +17,8 @@ from igmstan._support.arrays import Floats, Ints
 from igmstan._support.cpus import available_cpus, single_threaded_blas
 from igmstan._support.seeds import random_stream
 from igmstan.errors import AccuracyError
-from .approximation import approximate
 from .arrow import Arrow, Sites, with_diagonal
+from .modes import main_mode
 from .population import Population, PopulationPrior, log_normal
 from .units import Rows, added_up
 
@@ -41,7 +41,7 @@ class Integrator:
             raise AccuracyError("This design has too many rows or effects to integrate them out.")
         with single_threaded_blas():
             # With no effects there is nothing to approximate.
-            sites = approximate(finest).sites if rows.blocks else finest.flat_sites
+            sites = main_mode(finest).sites if rows.blocks else finest.flat_sites
         # Few trials' likelihood levels off, so a narrow proposal would have rare, huge weights.
         kept = 1 - _DISCOUNT / (1 + (finest.add @ rows.n)[finest.group, None] / _FEW_TRIALS)
         self.known = arrow.information(Sites(kept * sites.h, kept[..., None] * sites.w))

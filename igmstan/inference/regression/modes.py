@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.sparse import vstack
+from scipy.special import expit
 
-from igmstan._support.arrays import Floats
+from igmstan._support.arrays import Bools, Floats
+from igmstan.models.model import TwoParameterModel
 from .approximation import Approximation, approximate, standard_points
 from .arrow import Arrow, Sites
+from .centres import ALIKE, likely_centres
 from .population import Population
 from .units import adder
 
@@ -15,13 +18,17 @@ from .units import adder
 POOR_FIT = 30
 # A mode this far below the best in log mass holds under 0.2% of it.
 _NEGLIGIBLE = 6.5
-_FAR_IN_SDS, _CROSSINGS = 6, 100
+_FAR_IN_SDS, _APART, _CROSSINGS = 6, 2.5, 100
 _SEARCHED, _WIDTH, _MOST_SEARCHES, _MOST_TRIED = 3000, 3.0, 100, 12
+# With many parameters the approximate masses are less sure, by this much for each row's logit.
+_DOUBT_A_LOGIT, _FIRST_PRECISION, _MOST_CELLS = 0.25, 3.0, 12
 _ON_THE_WAY = np.array([0.25, 0.5, 0.75])[:, None, None]
 
 
 def modes_of(arrow: Arrow) -> list[Approximation]:
     """Those that hold a share of the posterior, with the largest first."""
+    if not isinstance(arrow.prior.model, TwoParameterModel):
+        return _modes_from_centres(arrow)
     first = approximate(arrow)
     found, starts = [(_log_mass(first), first)], _other_starts(first)
     for _ in range(_MOST_TRIED):
@@ -35,6 +42,53 @@ def modes_of(arrow: Arrow) -> list[Approximation]:
     return [mode for mass, mode in found if mass > found[0][0] - _NEGLIGIBLE]
 
 
+def main_mode(arrow: Arrow) -> Approximation:
+    """With two parameters only misfit makes others, and then there is nothing to integrate."""
+    return (
+        approximate(arrow)
+        if isinstance(arrow.prior.model, TwoParameterModel)
+        else modes_of(arrow)[0]
+    )
+
+
+def _modes_from_centres(arrow: Arrow) -> list[Approximation]:
+    """Modes of such a model need no misfit, and move whole populations: all rows, or a cell's."""
+    rows, model, size = arrow.rows, arrow.prior.model, len(arrow.prior.used)
+    doubt = _NEGLIGIBLE + _DOUBT_A_LOGIT * size * len(rows)
+    cell = np.unique(rows.matrix, axis=0, return_inverse=True)[1]
+    sets = [
+        cell >= 0,
+        *(cell == each for each in range(cell.max() + 1) if 0 < cell.max() < _MOST_CELLS),
+    ]
+    found: list[tuple[float, Approximation]] = []
+    for own in sets:
+        centres, scores = likely_centres(model, rows.counts[own], rows.n[own], bool(rows.blocks))
+        for centre in centres[scores > scores[0] - 2 * doubt]:
+            h, w = (values.copy() for values in (found[0][1].sites if found else arrow.flat_sites))
+            if (
+                found
+                and np.abs(expit(found[0][1].normal.eta[own].mean(0)) - expit(centre)).max() < ALIKE
+            ):
+                continue
+            w[own], h[own] = _FIRST_PRECISION * np.eye(size), _FIRST_PRECISION * centre
+            mode = approximate(arrow, Sites(h, w))
+            mass, same = (
+                _log_mass(mode),
+                [_coefficient_gaps(mode, known).max() < _APART for _, known in found],
+            )
+            if all(mass > other for (other, _), alike in zip(found, same, strict=True) if alike):
+                found = [pair for pair, alike in zip(found, same, strict=True) if not alike]
+                found = sorted([*found, (mass, mode)], key=lambda pair: -pair[0])
+    return [mode for mass, mode in found if mass > found[0][0] - doubt]
+
+
+def _coefficient_gaps(one: Approximation, other: Approximation) -> Floats:
+    """In the SDs of their differences. Single rows have modes too, which chains do cross."""
+    ours, theirs = one.normal, other.normal
+    gaps = np.abs(ours.mean - theirs.mean) / np.sqrt(ours.variance + theirs.variance)
+    return np.asarray(gaps[: ours.arrow.fixed])
+
+
 def _gaps(one: Approximation, other: Approximation) -> Floats:
     """Between each row's logits, in the SDs of the narrower."""
     variances = (np.einsum("uii->ui", mode.normal.eta_cov()) for mode in (one, other))
@@ -42,13 +96,23 @@ def _gaps(one: Approximation, other: Approximation) -> Floats:
     return np.asarray(gaps[:, : len(one.normal.arrow.prior.used)])
 
 
+def is_nearer(rival: Approximation, main: Approximation, population: Population) -> Bools:
+    """For each draw, whether it is in the rival mode, judged where the two differ most."""
+    rows, size = main.normal.arrow.rows, len(main.normal.arrow.prior.used)
+    if size > 2:
+        gaps = _coefficient_gaps(main, rival)
+        found = population.packed()[:, (place := gaps.argmax())].reshape(population.shape)
+        there, here = (np.abs(found - mode.normal.mean[place]) for mode in (rival, main))
+    else:
+        row, parameter = np.unravel_index(_gaps(main, rival).argmax(), (len(rows), size))
+        found = population.logits(rows.only(slice(row, row + 1)))[..., 0, parameter]
+        there, here = (np.abs(found - mode.normal.eta[row, parameter]) for mode in (rival, main))
+    return np.asarray(there < here)
+
+
 def is_crossed(main: Approximation, rival: Approximation, population: Population) -> bool:
     """Whether the chains went back and forth often, which gives both modes their weight."""
-    gaps, rows = _gaps(main, rival), main.normal.arrow.rows
-    row, parameter = np.unravel_index(gaps.argmax(), gaps.shape)
-    logits = population.logits(rows.only(slice(row, row + 1)))[..., 0, parameter]
-    there, here = (np.abs(logits - mode.normal.eta[row, parameter]) for mode in (rival, main))
-    return bool(np.diff(there < here).sum() >= _CROSSINGS)
+    return bool(np.diff(is_nearer(rival, main, population)).sum() >= _CROSSINGS)
 
 
 def _log_mass(mode: Approximation) -> float:

@@ -1,6 +1,6 @@
 """Draws of a formula's parameters, and their prior."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,6 +53,13 @@ class Population:
         size, axes = int(np.prod(self.shape)), len(self.shape)
         arrays = (self.coefficients, self.sigma, self.link, self.effects)
         return Population(self.prior, *(v.reshape(size, *v.shape[axes:])[draws] for v in arrays))
+
+    def beside(self, others: Sequence["Population"]) -> "Population":
+        """With their chains after its own, and all as long as the shortest."""
+        length = min(each.shape[1] for each in (self, *others))
+        arrays = ((v.coefficients, v.sigma, v.link, v.effects) for v in (self, *others))
+        joined = (np.concatenate([v[:, :length] for v in own]) for own in zip(*arrays, strict=True))
+        return Population(self.prior, *joined)
 
     def packed(self) -> Floats:
         """A row for each draw: centres, other coefficients, the link, and logs of the spreads."""
