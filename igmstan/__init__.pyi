@@ -19,6 +19,7 @@ from .comparison.groups import (
     compare_groups as compare_groups,
     group_differences as group_differences,
 )
+from .comparison.models import compare_models as compare_models
 from .comparison.sensitivity import sensitivity as sensitivity
 from .errors import (
     AccuracyError as AccuracyError,

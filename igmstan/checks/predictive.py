@@ -12,8 +12,8 @@ from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_test
 from .independence import CANNOT_BE_TESTED, Independence, independence_test
 
 _ALPHA = 0.05
-# Enough for a two-sided p-value below _ALPHA over four cards.
-_FEWEST_REPLICATES = 200
+# For each cell: enough for a two-sided p-value below _ALPHA over their number.
+_FEWEST_REPLICATES = 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,7 +24,8 @@ class Checks:
         p_value: of G² summed over the conditions. For the maximum likelihood fit of one condition
             it is the fit's own. For pooled conditions it is twice the smaller of the totals' and
             of `heterogeneity`'s.
-        cards: each card's observed and predicted share of all trials, with a two-sided p-value.
+        cards: each card's, or pattern's, observed and predicted share of all trials, with a
+            two-sided p-value.
         conditions: each one's mean G² and p-value, worst first. `adjusted_p_value` compares it
             with the worst of all replicated conditions, which allows for their number.
         heterogeneity: when a fit pooled several conditions.
@@ -46,10 +47,11 @@ class Checks:
         """The results in words."""
         verdict = "does not reproduce" if self.p_value < _ALPHA else "is consistent with"
         lines = [f"Overall the model {verdict} the counts ({format_p(self.p_value)})."]
+        kind = "pattern " * (self.cards.index.name == "pattern")
         for card, row in self.cards[self.cards["p_value"] < _ALPHA / len(self.cards)].iterrows():
             lines.append(
-                f"It predicts {row['predicted']:.3f} for {card}, against {row['observed']:.3f} "
-                f"observed ({format_p(row['p_value'])})."
+                f"It predicts {row['predicted']:.3f} for {kind}{card}, against "
+                f"{row['observed']:.3f} observed ({format_p(row['p_value'])})."
             )
         if len(self.conditions) > 1:
             worst = ", ".join(map(repr, self.conditions.index[: max(len(self.misfitting), 3)][:10]))
@@ -79,7 +81,8 @@ def check_fit(fit: Fit) -> Checks:
     'Overall the model is consistent with the counts (p = 0.117).'
     """
     data = fit.data
-    test = compare_with_replicates(fit, size := max(fit.replicate_count, _FEWEST_REPLICATES))
+    size = max(fit.replicate_count, _FEWEST_REPLICATES * max(len(data.cells), 4))
+    test = compare_with_replicates(fit, size)
     seen = data.counts.sum(axis=0) / max(data.trials, 1)
     lower, upper = np.quantile(test.shares, [0.025, 0.975], axis=0)
     beyond = np.minimum((test.shares >= seen - 1e-9).sum(0), (test.shares <= seen + 1e-9).sum(0))

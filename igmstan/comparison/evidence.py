@@ -1,11 +1,12 @@
 """Which fit is better: by Bayes factor, or by leaving conditions out."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
+from igmstan._support.messages import issue_warnings
 from igmstan.errors import InputError
 from igmstan.estimators.choice import fitted_again
 from igmstan.fits.fit import Fit
@@ -13,6 +14,7 @@ from igmstan.fits.posterior import PosteriorFit
 from igmstan.fits.regression import RegressionFit
 from igmstan.inference.regression.hypotheses import BayesFactor
 from igmstan.inference.regression.units import adder
+from .loo import loo_table, unranked_caveat
 
 
 def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
@@ -21,7 +23,8 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
     Args:
         fit: from `fit_bayes`, `fit_hierarchical`, `fit_regression` or `fit_multinomial`.
         against: another fit of the same data; or "saturated", which gives each card its own
-            uniform rate (in each condition, for a hierarchical fit).
+            uniform rate, or the patterns a uniform Dirichlet prior (in each condition, for a
+            hierarchical fit).
 
     Returns: the factor, with its logarithm and that one's numerical error.
 
@@ -37,18 +40,22 @@ def bayes_factor(fit: Fit, against: Fit | str) -> BayesFactor:
             "fit_hierarchical, fit_regression or fit_multinomial."
         )
     if isinstance(against, str):
-        if against != "saturated" or fit.model.family.multinomial:
-            raise InputError(
-                f"against is {against!r}; give another fit, or 'saturated' for card counts."
-            )
+        if against != "saturated":
+            raise InputError(f"against is {against!r}; give another fit, or 'saturated'.")
         if isinstance(fit, RegressionFit) and fit.design.person:
             raise InputError(
                 "The saturated model has no participant effect, so this factor would measure how "
                 "people differ, and not the fit. Use check_fit."
             )
-        # Under a uniform prior, each count from 0 to n is equally likely.
-        n = (fit.data.pooled() if fit.pools else fit.data).n / fit.design_effect
-        log = bayesian[0].log_marginal_likelihood + len(fit.data.cells) * float(np.log(n + 1).sum())
+        # Under a uniform prior, every table of counts that n trials could give is equally likely.
+        n, size = (
+            (fit.data.pooled() if fit.pools else fit.data).n / fit.design_effect,
+            len(fit.data.cells),
+        )
+        tables = size * np.log(n + 1)
+        if fit.model.family.multinomial:
+            tables = gammaln(n + size) - gammaln(n + 1) - gammaln(size)
+        log = bayesian[0].log_marginal_likelihood + float(tables.sum())
         return BayesFactor(log, bayesian[0].numerical_error)
     _require_same_data(fits, "a Bayes factor")
     first, second = _under_one_design_effect(bayesian)
@@ -87,6 +94,12 @@ def _under_one_design_effect(fits: list[PosteriorFit]) -> list[PosteriorFit]:
 
 
 def _require_same_data(fits: Sequence[Fit], comparison: str) -> None:
+    if {"card", "pattern"} <= {fit.data.cell_kind for fit in fits}:
+        raise InputError(
+            "One fit is of the four card counts and another of the 16 patterns, and "
+            f"{comparison} needs likelihoods of the same thing. Use compare_models, which puts "
+            "every model on the patterns."
+        )
     observed = [
         (fit.data.cells, sorted(np.column_stack([fit.data.n, fit.data.counts]).tolist()))
         for fit in fits
@@ -117,15 +130,13 @@ def compare_loo(fits: Mapping[str, Fit], *, by: str | None = None) -> pd.DataFra
 
     Returns: A row for each, best first, with nothing rounded. `elpd_diff` is how far it is below
         the best, `dse` the standard error of that, `p` the effective number of parameters, and
-        `weight` the stacking weight.
+        `weight` the stacking weight. A fit that did not converge gets NaN, with a warning.
 
     >>> data = igm.load_dataset("simulated_counts")
     >>> fits = {"one": igm.fit_bayes(data, seed=1), "each": igm.fit_hierarchical(data, seed=1)}
     >>> igm.compare_loo(fits).index.tolist()
     ['each', 'one']
     """
-    from arviz_stats import compare
-
     named = fits.items() if isinstance(fits, Mapping) else []
     bayesian = {name: fit for name, fit in named if isinstance(fit, PosteriorFit)}
     if len(bayesian) < max(len(named), 2):
@@ -139,22 +150,7 @@ def compare_loo(fits: Mapping[str, Fit], *, by: str | None = None) -> pd.DataFra
             "The fits have different conditions, or have them in different orders. Fit the same "
             "table, or leave out the levels of a column with `by`."
         )
-    alike = _under_one_design_effect(list(bayesian.values()))
-    results = {name: fit.loo(by) for name, fit in zip(bayesian, alike, strict=True)}
-    results = dict(sorted(results.items(), key=lambda item: -item[1].elpd))
-    # ArviZ's own table changes its columns, signs and rounding between versions.
-    unrounded = {"round_to": "none"} if "round_to" in inspect.signature(compare).parameters else {}
-    weights = compare(results, method="stacking", **unrounded)["weight"]
-    pointwise = np.array([result.elpd_i.values for result in results.values()])
-    behind = pointwise[0] - pointwise
-    columns = {
-        "rank": range(len(results)),
-        "elpd": [float(result.elpd) for result in results.values()],
-        "p": [float(result.p) for result in results.values()],
-        "elpd_diff": behind.sum(axis=1),
-        "weight": [float(weights[name]) for name in results],
-        "se": np.sqrt(pointwise.shape[1] * pointwise.var(axis=1)),
-        "dse": np.sqrt(behind.shape[1] * behind.var(axis=1)),
-        "warning": [bool(result.warning) for result in results.values()],
-    }
-    return pd.DataFrame(columns, index=list(results))
+    alike = dict(zip(bayesian, _under_one_design_effect(list(bayesian.values())), strict=True))
+    if failed := [name for name, fit in alike.items() if not fit.diagnostics.converged]:
+        issue_warnings([unranked_caveat(failed)], [])
+    return loo_table({k: None if k in failed else fit.loo(by) for k, fit in alike.items()})

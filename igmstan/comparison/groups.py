@@ -34,7 +34,9 @@ from igmstan.inference.regression.hypotheses import ratio_from_log
 from igmstan.inference.two_parameter.exact import exact_posterior, surface_for, weights_of
 from igmstan.inference.two_parameter.quadrature.integrate import integrate, shared_evidence
 from igmstan.inference.two_parameter.quadrature.joint import draw_logits
-from igmstan.models.information_gain import information_gain_model
+from igmstan.models import DEFAULT_MODEL, resolve_model
+from igmstan.models.information_gain import InformationGain
+from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
     DEFAULT_EPSILON,
@@ -63,6 +65,7 @@ def compare_groups(
     data: Data,
     by: str,
     *,
+    model: str | Model = DEFAULT_MODEL,
     prior: str | BetaPrior = "uniform",
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
@@ -80,6 +83,7 @@ def compare_groups(
     Args:
         data, epsilon, link, seed: as in `fit_bayes`.
         by: the column that names the groups.
+        model: only "information_gain", whose hypotheses these are.
         prior: as in `fit_bayes`, for the exact answer.
         sigma_scale, factor_scale: as in `fit_hierarchical`, for any other.
         design_effect: shared by the hypotheses; by default estimated from trials or patterns.
@@ -131,6 +135,7 @@ def group_differences(
     data: Data,
     by: str,
     *,
+    model: str | Model = DEFAULT_MODEL,
     prior: str | BetaPrior = "uniform",
     sigma_scale: float = 1.0,
     factor_scale: float = 1.0,
@@ -143,7 +148,7 @@ def group_differences(
     """The posterior of each pair of groups' difference in a and in b, when both may differ.
 
     Args:
-        data, by, prior, sigma_scale, factor_scale, epsilon, link, design_effect, seed: as in
+        data, by, model, prior, sigma_scale, factor_scale, epsilon, link, design_effect, seed: as in
             `compare_groups`.
         level: the probability of the equal-tailed intervals.
 
@@ -184,7 +189,10 @@ def group_differences(
         # The fit was handed its design effect, and does not know where that came from.
         settings = fit.settings | {"design_effect_estimated": groups.estimated}
         methods = paragraph([replace(fit, settings=settings).methods(), summarised])
-    table.attrs |= groups.record(methods) | {"seed": groups.seed}
+    table.attrs |= groups.record(methods) | {
+        "seed": groups.seed,
+        "meanings": {**groups.model.meanings},
+    }
     return table
 
 
@@ -192,10 +200,16 @@ class _Groups:
     """A comparison's checked data and options. `names` are in the user's order."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.model, self.by = (
-            information_gain_model(options["epsilon"], options["link"]),
+        model, self.by = (
+            resolve_model(options["model"], options["epsilon"], options["link"]),
             options["by"],
         )
+        if not isinstance(model, InformationGain):
+            raise InputError(
+                f"This compares the information gain model's a and c. For the {model.title}, give "
+                f"fit_regression the formula {self.by!r}, and call its terms() or contrasts()."
+            )
+        self.model = model
         self.prior, self.seed = resolve_prior(options["prior"]), resolve_seed(options["seed"])
         self.scales = {name: options[name] for name in ("sigma_scale", "factor_scale")}
         data = self.data = as_selections(options["data"], None, [self.by])

@@ -10,13 +10,17 @@ from igmstan.models.model import Model
 from igmstan.options import DEFAULT_LINK
 from igmstan.selections.data import Selections
 
-# By the citation in the text. The details are as in Stringer, Borsboom and Wagenmakers (2011).
+# By the citation in the text. The details are as in Stringer, Borsboom and Wagenmakers (2011),
+# and Klauer's as in the manual of the R package mpt.
 _REFERENCES = {
     "Hattori, 1999": "Hattori, M. (1999). The effects of probabilistic information in Wason's "
     "selection task: An analysis of strategy based on the ODS model. Proceedings of the Second "
     "International Conference on Cognitive Science, 16, 623–626.",
     "Kass & Raftery, 1995": "Kass, R. E., & Raftery, A. E. (1995). Bayes factors. Journal of the "
     "American Statistical Association, 90, 773–795.",
+    "Klauer, Stahl & Erdfelder, 2007": "Klauer, K. C., Stahl, C., & Erdfelder, E. (2007). The "
+    "abstract selection task: New data and an almost comprehensive model. Journal of Experimental "
+    "Psychology: Learning, Memory, and Cognition, 33, 680–703. doi:10.1037/0278-7393.33.4.680",
     "Oaksford & Chater, 2003": "Oaksford, M., & Chater, N. (2003). Optimal data selection: "
     "Revision, review, and reevaluation. Psychonomic Bulletin & Review, 10, 289–318.",
     "Stringer, Borsboom & Wagenmakers, 2011": "Stringer, S., Borsboom, D., & Wagenmakers, E.-J. "

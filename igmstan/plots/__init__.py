@@ -4,6 +4,7 @@ from igmstan.plots.distributions import joint_posterior, prior_and_posterior, tr
 from igmstan.plots.intervals import differences, forest
 from igmstan.plots.moderators import curve, levels
 from igmstan.plots.rates import observed_predicted, predictive, selections, surface
+from igmstan.plots.rivals import patterns
 
 __all__ = [
     "curve",
@@ -12,6 +13,7 @@ __all__ = [
     "joint_posterior",
     "levels",
     "observed_predicted",
+    "patterns",
     "predictive",
     "prior_and_posterior",
     "selections",

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from igmstan._support.arrays import Floats
+from igmstan.errors import InputError
 from igmstan.fits.bayes import BayesFit, outline_points
 from igmstan.fits.fit import Fit
 from igmstan.fits.posterior import PosteriorFit
@@ -48,7 +49,8 @@ def joint_posterior(fit: Fit, *, ax: Axes | None = None) -> Axes:
     """Draws of (a, b) or (a0, b0), their mean, and the 50, 90, 95 and 99% regions.
 
     Args:
-        fit: a Bayesian fit. Pooled, its regions are exact; otherwise from a kernel density.
+        fit: a Bayesian fit with two parameters. Its regions are exact where quadrature gave the
+            posterior, and otherwise from a kernel density.
 
     Returns: the axes: `ax`, or new ones.
 
@@ -56,6 +58,11 @@ def joint_posterior(fit: Fit, *, ax: Axes | None = None) -> Axes:
     'b = Pr(q)'
     """
     fit = with_draws(fit)
+    if len(fit.model.parameters) != 2:
+        raise InputError(
+            f"This figure needs a model with two parameters, and the {fit.model.title} has "
+            f"{len(fit.model.parameters)}. Use plots.prior_and_posterior, or the fit's modes()."
+        )
     draws = fit.draws().iloc[:, :2]
     points = draws.to_numpy().T
     ax = axes_or_new(ax, (4.6, 4.2))

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from igmstan._support.arrays import Ints
 from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
+from igmstan.fits.methods import in_words
 from igmstan.fits.regression import RegressionFit
 from igmstan.inference.regression import cells
 from igmstan.inference.regression.units import Rows, first_of, is_constant_within
-from igmstan.models.information_gain import InformationGain
 from igmstan.options import check_choice
 from .style import (
     GREY,
@@ -28,7 +28,7 @@ from .style import (
 )
 
 DIFFERENCE_LEVELS = ["group", "minus", "parameter"]
-_MOST_SUBGROUPS = 8
+_MOST_SUBGROUPS, _MOST_IN_A_ROW = 8, 3
 
 
 class Members(NamedTuple):
@@ -84,7 +84,7 @@ def forest(
     """Each condition's, study's or person's estimate and interval, over the population's.
 
     Args:
-        fit, parameter: a hierarchical or regression fit, and which of a (the default), b and c.
+        fit, parameter: a hierarchical or regression fit, and which parameter; by default the first.
         by: a column whose subgroups are drawn apart; by default, the first factor of up to 8 levels
             that is constant within rows. If it is a factor of the fit, a diamond below each
             subgroup shows its estimate and interval from `fit.levels`.
@@ -173,15 +173,30 @@ def differences(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         text = ": ".join(filter(None, parts))
         return text if len(text) <= 45 else text.replace(" − ", "\n− ")
 
-    labels = [*map(label, pairs)]
+    labels, shown = [*map(label, pairs)], sorted(set(parameters))
+    # Too many parameters to tell apart in one row get a row each.
+    if apart := len(shown) > _MOST_IN_A_ROW:
+        shown, row = [*parameters.unique()], np.arange(len(table))
+        labels = [
+            f"{label(key[:-1])}: {literal(key[-1])}".replace("\n", " ") for key in table.index
+        ]
     widest = max(len(line) for text in labels for line in text.split("\n"))
-    ax = axes_or_new(ax, (max(6, 3.5 + widest / 14), rows_height(3 * len(pairs) + 6)))
+    ax = axes_or_new(ax, (max(6, 3.5 + widest / 14), differences_height(table)))
     ax.axvline(0, color=GREY, lw=0.8)
-    shown, handles = sorted(set(parameters)), []
+    handles = []
     for number, name in enumerate(shown):
         own, offset = parameters == name, (number - (len(shown) - 1) / 2) * 0.52 / len(shown)
-        handles.append(_draw_rows(ax, table[own], row[own] + offset, number))
-    add_legend(ax, handles, [axis_label(InformationGain, name) for name in shown])
+        handles.append(_draw_rows(ax, table[own], row[own] + offset * (not apart), number))
+    if not apart:
+        # Letters mean other things in other models, so only the table can say what its own mean.
+        add_legend(ax, handles, [table.attrs.get("meanings", {}).get(k, k) for k in shown])
     label_rows(ax, labels)
-    ax.set(xlabel=f"Difference in {' and '.join(shown)}", ylabel=literal(variable or "Contrast"))
+    named = "the parameter" if apart else in_words(map(literal, shown))
+    ax.set(xlabel=f"Difference in {named}", ylabel=literal(variable or "Contrast"))
     return ax
+
+
+def differences_height(table: pd.DataFrame) -> float:
+    """Inches for `differences`."""
+    pairs = len({key[:-1] for key in table.index})
+    return rows_height(max(3 * pairs, 3 * len(table) // 2) + 6)

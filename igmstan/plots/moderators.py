@@ -40,6 +40,9 @@ class _Series:
         at: Mapping[str, object] | None,
     ) -> None:
         self.model, self.by, self.parameters = fit.model, by, fit.model.main
+        # Beside `by`, only the stroke tells parameters apart, and there are two strokes.
+        if parameter is None and by is not None and len(self.parameters) > 2:
+            parameter = self.parameters[0]
         if parameter is not None:
             self.parameters = (check_choice("parameter", parameter, fit.model.reported),)
         self.table = fit.levels(moderator, *([] if by is None else [by]), at=at)
@@ -65,7 +68,8 @@ class _Series:
 
     @property
     def label(self) -> str:
-        return " and ".join(axis_label(self.model, name) for name in self.parameters)
+        names = [axis_label(self.model, name) for name in self.parameters]
+        return " and ".join(names) if len(names) <= 2 else "Parameter's value"
 
     def add_legend(self, ax: Axes, **changes: Any) -> None:
         styles = [group_style(number) for number in range(len(self.groups))]
@@ -101,7 +105,8 @@ def levels(
         fit: a regression, or a hierarchical fit with moderators.
         moderator, by: the predictor along the axis, and one that gets a line for each level. With
             neither, they are the first pair that interacts, or else the first predictor alone.
-        parameter: one of a, b and c, in place of a and b together.
+        parameter: one, in place of a and b together. A model with more parameters shows them all,
+            or with `by` the first.
         at: as in `fit.levels`.
 
     Returns: the axes: `ax`, or new ones.

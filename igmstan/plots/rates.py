@@ -12,16 +12,19 @@ from igmstan.errors import InputError
 from igmstan.fits.fit import Fit
 from igmstan.inference.regression.units import adder
 from igmstan.models.information_gain import information_gain_model
-from igmstan.models.model import two_parameter
+from igmstan.models.model import TwoParameterModel
 from igmstan.options import check_choice
 from igmstan.selections.data import Selections
 from igmstan.selections.reading.read import Data, as_selections
 from .style import (
     COLOURS,
     GREY,
+    WIDE,
     add_legend,
     axes_or_new,
     axis_label,
+    cell_axes,
+    cell_names,
     group_style,
     label_rows,
     literal,
@@ -30,17 +33,15 @@ from .style import (
 
 MOST_VIOLINS = 6
 _MOST_BARS, _FEW_TRIALS, _BINS = 150, 10, 8
-
-
-def _cell_names(data: Selections) -> list[str]:
-    return [name.replace("_", "-") for name in data.cells]
+_PATTERNS_IN_A_ROW = 4
 
 
 def _cell_axes(ax: Axes, data: Selections) -> Axes:
-    ax.set_xticks(range(size := len(data.cells)), _cell_names(data))
-    ax.set(xlabel=data.cell_kind.title(), ylabel="Proportion selected")
-    ax.set(xlim=(-0.6, size - 0.4), ylim=(-0.02, 1.02))
-    return ax
+    return cell_axes(ax, data.cells, data.cell_kind)
+
+
+def _width(data: Selections, usual: float) -> float:
+    return WIDE if data.cell_kind == "pattern" else usual
 
 
 def selections(data: Data, *, by: str | None = None, ax: Axes | None = None) -> Axes:
@@ -109,7 +110,7 @@ def predictive(
     Args:
         fit, condition: any fit, and a condition's label; by default all trials together.
         by: a column, or "participant", whose levels are drawn apart. More than six get a row each,
-            with intervals in place of violins.
+            with intervals in place of violins, and of 16 patterns only the four commonest.
 
     Returns: the axes: `ax`, or new ones.
 
@@ -126,7 +127,7 @@ def predictive(
         rows = slice(row, row + 1)
     people, replicates = max(data.n[rows].sum(), 1), fit.replicates(fit.replicate_count)
     predicted = np.vstack([counts[:, rows].sum(axis=1) for _, counts in replicates]) / people
-    ax = axes_or_new(ax)
+    ax = axes_or_new(ax, (_width(data, 5), 3.6))
     body = _violins(ax, predicted, people, np.arange(len(data.cells), dtype=float), 0.7, COLOURS[5])
     (observed,) = ax.plot(data.counts[rows].sum(axis=0) / people, "x", color="k", ms=8, mew=1.5)
     where = "" if condition is None else f" in {condition}"
@@ -136,9 +137,9 @@ def predictive(
 
 def _predictive_by(fit: Fit, by: str, ax: Axes | None) -> Axes:
     labels, n, observed, predicted = _by_level(fit, by)
-    cells, handles = _cell_names(fit.data), list[object]()
+    cells, handles = cell_names(fit.data.cells), list[object]()
     if len(labels) <= MOST_VIOLINS:
-        ax, width = axes_or_new(ax, (6, 3.8), labels), 0.85 / len(labels)
+        ax, width = axes_or_new(ax, (_width(fit.data, 6), 3.8), labels), 0.85 / len(labels)
         for number in range(len(labels)):
             x = np.arange(len(cells)) + (number - (len(labels) - 1) / 2) * width
             style = group_style(number)
@@ -147,11 +148,19 @@ def _predictive_by(fit: Fit, by: str, ax: Axes | None) -> Axes:
             (dots,) = ax.plot(x, observed[number], ls="", mec="k", ms=5, **style)
             handles.append((body, dots))
         add_legend(ax, handles, labels, by)
-        _cell_axes(ax, fit.data).set_ylabel(
-            "Proportion selected\n(violins predicted, points observed)"
-        )
+        _cell_axes(ax, fit.data)
+        ax.set_ylabel(f"{ax.get_ylabel()}\n(violins predicted, points observed)")
         return ax
     ax = axes_or_new(ax, (6.5, rows_height(2 * len(labels) + 4)))
+    title, shown = fit.data.cell_kind.title(), "Proportion selected"
+    if fit.data.cell_kind == "pattern":
+        common = np.argsort(-fit.data.counts.sum(axis=0), kind="stable")[:_PATTERNS_IN_A_ROW]
+        cells, observed, predicted = (
+            [cells[k] for k in common],
+            observed[:, common],
+            predicted[..., common],
+        )
+        title, shown = "The commonest patterns", "Proportion of answers"
     (lower, upper), interval = _interval(fit, predicted)
     for cell in range(len(cells)):
         y = np.arange(len(labels)) + (cell - (len(cells) - 1) / 2) * 0.7 / len(cells)
@@ -159,16 +168,14 @@ def _predictive_by(fit: Fit, by: str, ax: Axes | None) -> Axes:
         ax.hlines(y, lower[:, cell], upper[:, cell], color=style["color"], lw=1.5, alpha=0.5)
         handles += ax.plot(observed[:, cell], y, ls="", ms=3.5, **style)
     ax.hlines(np.arange(1, len(labels)) - 0.5, -0.02, 1.02, color="0.85", lw=0.4)
-    add_legend(ax, handles, cells, fit.data.cell_kind.title())
+    add_legend(ax, handles, cells, title)
     label_rows(ax, [*map(literal, labels)])
-    ax.set(
-        xlabel=f"Proportion selected, and its {interval}", ylabel=literal(by), xlim=(-0.02, 1.02)
-    )
+    ax.set(xlabel=f"{shown}, and its {interval}", ylabel=literal(by), xlim=(-0.02, 1.02))
     return ax
 
 
 def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = None) -> Axes:
-    """Each card's observed rate in each condition, against the mean of its replicates.
+    """Each card's or pattern's observed rate in each condition, against its replicates' mean.
 
     With up to 150 conditions, a line through each point is its predictive interval. One that
     misses the diagonal marks a rate that the fit did not expect. Where many conditions have under
@@ -184,7 +191,8 @@ def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = Non
     """
     labels, n, observed, predicted = _by_level(fit, by)
     (lower, upper), interval = _interval(fit, predicted)
-    ax, cells, handles = axes_or_new(ax, (4.8, 5)), _cell_names(fit.data), list[object]()
+    cells, handles = cell_names(fit.data.cells), list[object]()
+    ax = axes_or_new(ax, (4.8, 5), cells)
     ax.plot([0, 1], [0, 1], color=GREY, lw=0.8)
     pools = len(labels) >= 5 * _BINS and np.median(n) < _FEW_TRIALS
     bars = len(labels) <= _MOST_BARS and not pools
@@ -205,7 +213,8 @@ def observed_predicted(fit: Fit, *, by: str | None = None, ax: Axes | None = Non
     more = f", with {interval}" if bars else " (large points pool similar ones)" * bool(pools)
     ax.set(xlabel=f"Predicted proportion{more}")
     ax.set(ylabel=f"Observed proportion in each {literal(by or 'condition')}")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    top = max(upper.max(), observed.max()) if fit.data.cell_kind == "pattern" else 1
+    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     return ax
 
 
@@ -222,7 +231,12 @@ def surface(
     >>> igm.plots.surface(cards=["p", "not_q"]).get_xlabel()
     'a = Pr(p)'
     """
-    model = two_parameter(fit.model if fit else information_gain_model(), "This figure")
+    model = fit.model if fit else information_gain_model()
+    if not isinstance(model, TwoParameterModel):
+        raise InputError(
+            f"This figure shows the information gain model's (a, b), and this is a fit of the "
+            f"{model.title}. Use plots.predictive."
+        )
     chosen = [model.cells.index(check_choice("cards", k, model.cells)) for k in np.ravel(cards)]
     rates = np.dstack(np.meshgrid(*[np.sin(np.linspace(0.01, np.pi / 2 - 0.01, 150)) ** 2] * 2))
     a, b, *_ = model.derive(rates).values()

@@ -19,6 +19,8 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 GREY = "#666666"
 _LONGEST_LABEL = 40
 _SMALLEST_FONT, _TALLEST = 5.5, 30.0
+# Inches for a figure with the 16 patterns along it.
+WIDE = 9.0
 
 
 def axes_or_new(
@@ -57,6 +59,25 @@ def literal(label: object) -> str:
 
 def axis_label(model: Model | type[Model], parameter: str) -> str:
     return model.meanings.get(parameter, literal(parameter))
+
+
+def cell_names(cells: Sequence[str]) -> list[str]:
+    return [name.replace("_", "-") for name in cells]
+
+
+def cell_axes(ax: Axes, cells: Sequence[str], kind: str) -> Axes:
+    """With the cells along the bottom, and their proportions up the side."""
+    ax.set_xticks(range(len(cells)), cell_names(cells))
+    ax.set_xlim(-0.6, len(cells) - 0.4)
+    if kind != "pattern":
+        ax.set(xlabel=kind.title(), ylabel="Proportion selected", ylim=(-0.02, 1.02))
+        return ax
+    # Sixteen shares of one whole are small, so the axis ends at the largest.
+    top = ax.dataLim.y1
+    ax.set(xlabel="Pattern (p, not-p, q, not-q; 1 is selected)", ylabel="Proportion of answers")
+    ax.set_ylim(-0.02 * top, 1.05 * top)
+    ax.tick_params("x", labelrotation=90, labelsize="small")
+    return ax
 
 
 def add_legend(
@@ -108,10 +129,13 @@ def with_draws(fit: object) -> PosteriorFit:
     return fit
 
 
-def rendered(panels: Sequence[Callable[..., Axes]], height: float, kind: str, dpi: int) -> bytes:
-    """Panels side by side as an image file, made without pyplot."""
-    figure, content = Figure((5 * len(panels), height), layout="constrained"), io.BytesIO()
-    for panel, ax in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
-        panel(ax=ax)
+def rendered(
+    panels: Sequence[Callable[..., Axes]], height: float, kind: str, dpi: int, width: float = 5
+) -> bytes:
+    """Panels in rows of two as an image file, made without pyplot. The sizes are each one's."""
+    columns, rows = min(len(panels), 2), (len(panels) + 1) // 2
+    figure, content = Figure((width * columns, height * rows), layout="constrained"), io.BytesIO()
+    for number, panel in enumerate(panels, 1):
+        panel(ax=figure.add_subplot(rows, columns, number))
     figure.savefig(content, format=kind, dpi=dpi)
     return content.getvalue()

@@ -1,27 +1,39 @@
 """A comparison as a section of the report. Tables are told apart by their columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from igmstan._support.text import count_of
+from igmstan.comparison.contest import is_comparison
+from igmstan.comparison.loo import loo_caveats, loo_methods
 from igmstan.errors import InputError
-from igmstan.fits.methods import in_words, paragraph
+from igmstan.fits.methods import in_words
 from igmstan.inference.regression.hypotheses import BayesFactor, Hypothesis
 from igmstan.plots.intervals import DIFFERENCE_LEVELS
+from . import figures
 from .tables import MISSING, format_estimates
 
 Comparison = pd.DataFrame | Hypothesis | BayesFactor
-_FORMATS = {"bayes_factor": ".4g", "numerical_error": ".1g", "upper_bound": ".1g"}
+_FORMATS = {"bayes_factor": ".4g", "numerical_error": ".1g", "upper_bound": ".1g", "rank": ".0f"}
 _DENSITY_RATIO = "Savage–Dickey density ratio (Wagenmakers, Lodewyckx, Kuriyal & Grasman, 2010)"
 _ERROR = "numerical_error is that of the logarithm."
+_LOST = "This table has lost its attrs, which say what was run. Give it as {} returned it."
+_LOO_LEGEND = (
+    "elpd_diff is how far a model is below the best, dse the standard error of that, p the "
+    "effective number of parameters, and weight the stacking weight."
+)
+MOST_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Section:
-    """`record` is the `attrs` of a table that knows its data and its methods."""
+    """`record` is the `attrs` of a table that knows its data and its methods.
+
+    `more` holds further tables, by title.
+    """
 
     title: str
     table: pd.DataFrame
@@ -29,7 +41,8 @@ class Section:
     methods: str
     record: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    differences: pd.DataFrame | None = None
+    pictures: Sequence[figures.Picture] = ()
+    more: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
 
 def section_of(result: object) -> Section:
@@ -46,6 +59,8 @@ def section_of(result: object) -> Section:
         return Section("Bayes factor", _as_text(table), legend, methods)
     if isinstance(result, pd.DataFrame) and len(result):
         columns, levels = set(result.columns), list(result.index.names)
+        if levels[-1] == "model" and ("aic" in columns or "expected" in result.attrs):
+            return _models(result)
         if {"meaning", "bayes_factor", "posterior_probability"} <= columns:
             return _groups(result)
         if levels[-3:] == DIFFERENCE_LEVELS and "estimate" in columns:
@@ -60,8 +75,8 @@ def section_of(result: object) -> Section:
             return _sensitivity(result)
     raise InputError(
         f"This {type(result).__name__} is not a comparison that a report can show. Give one fit "
-        "first, or none, and results of compare_groups, group_differences, compare_loo, "
-        "sensitivity, bayes_factor, or a fit's contrasts(), terms() or hypothesis()."
+        "first, or none, and results of compare_models, compare_groups, group_differences, "
+        "compare_loo, sensitivity, bayes_factor, or a fit's contrasts(), terms() or hypothesis()."
     )
 
 
@@ -85,10 +100,7 @@ def _withheld(table: pd.DataFrame) -> tuple[str, ...]:
 
 def _groups(table: pd.DataFrame) -> Section:
     if not (record := _own_record(table)):
-        raise InputError(
-            "This table has lost its attrs, which say what was run. Give it as compare_groups "
-            "returned it."
-        )
+        raise InputError(_LOST.format("compare_groups"))
     shown = _as_text(table.drop(columns=["prior", "design_effect"], errors="ignore"))
     legend = f"Bayes factors are against the hypothesis of no difference. {_ERROR}"
     return Section(
@@ -101,24 +113,38 @@ def _differences(table: pd.DataFrame) -> Section:
     title = "Differences" + (f" by {record['by']}" if record else "")
     usual = "Differences are given as posterior medians with equal-tailed credible intervals."
     shown, methods = format_estimates(table, decimals=3), record.get("methods", usual)
-    return Section(title, shown, "Medians, with their intervals.", methods, record, (), table)
+    pictures = [*figures.of_differences(table)]
+    return Section(title, shown, "Medians, with their intervals.", methods, record, (), pictures)
 
 
 def _loo(table: pd.DataFrame) -> Section:
-    methods = (
-        f"We compared {count_of(len(table), 'model')} ({in_words(map(str, table.index))}) by their "
-        "expected log predictive density under leave-one-out cross-validation, approximated by "
-        "Pareto-smoothed importance sampling in ArviZ."
-    )
-    doubted = [str(name) for name, flag in table.get("warning", pd.Series()).items() if flag]
-    doubt = f"The leave-one-out approximation was unreliable for {in_words(doubted)}."
-    doubts = (doubt,) * bool(doubted)
+    title, doubts = "Prediction of what is left out", tuple(loo_caveats(table))
+    return Section(title, _as_text(table), _LOO_LEGEND, loo_methods(table), {}, doubts)
+
+
+def _models(table: pd.DataFrame) -> Section:
+    """Whichever of the two tables was given is shown as it stands, and the other beside it."""
+    if not is_comparison(table):
+        raise InputError(_LOST.format("compare_models"))
+    record = _own_record(table)
+    total, each = (pd.DataFrame(record[name]) for name in ("total", "by_condition"))
+    total, each = total.set_index("model"), each.set_index([*each.columns[:2]])
+    unit, several = each.index.names[0], len(each) > len(total)
+    total, each = (total, table) if table.index.nlevels > 1 else (table, each)
     legend = (
-        "elpd_diff is how far a model is below the best, dse the standard error of that, p the "
-        "effective number of parameters, and weight the stacking weight."
+        "Lower g_squared, aic and bic are better. Posterior probabilities take the models as "
+        f"equally likely beforehand. {_ERROR}"
     )
-    methods = paragraph([methods, *doubts])
-    return Section("Prediction of what is left out", _as_text(table), legend, methods, {}, doubts)
+    title = f"By {unit}" + f" (the first {MOST_ROWS:,} rows)" * (len(each) > MOST_ROWS)
+    return Section(
+        "Comparison of models",
+        _as_text(total),
+        _LOO_LEGEND if "elpd" in record["total"] else legend,
+        record["methods"],
+        record,
+        pictures=[*figures.of_models(table)],
+        more={title: _as_text(each.head(MOST_ROWS))} if several else {},
+    )
 
 
 def _terms(table: pd.DataFrame) -> Section:

@@ -16,9 +16,8 @@ from igmstan.fits.regression import RegressionFit
 from igmstan.options import check_ending
 from igmstan.plots.intervals import Members
 from . import figures
-from .comparisons import Comparison, section_of
+from .comparisons import MOST_ROWS, Comparison, section_of
 
-_MOST_ROWS = 10_000
 # The chains' diagnostics for more rows would take longer than all the rest.
 _MOST_DIAGNOSED = 300
 
@@ -30,8 +29,9 @@ def write_report(
 
     Args:
         fit, path: any fit or comparison, and a name that ends in .html.
-        comparisons: more to show beside it: results of `compare_groups`, `group_differences`,
-            `compare_loo`, `sensitivity`, `bayes_factor`, `contrasts`, `terms` or `hypothesis`.
+        comparisons: more to show beside it: results of `compare_models`, `compare_groups`,
+            `group_differences`, `compare_loo`, `sensitivity`, `bayes_factor`, `contrasts`, `terms`
+            or `hypothesis`.
 
     Returns: nothing. The page needs no other file.
 
@@ -52,8 +52,7 @@ def write_report(
         record = each.record
         page["warnings"] += [*record.get("warnings", ()), *each.warnings]
         page["notes"] += record.get("notes", ())
-        if each.differences is not None:
-            page["pictures"] += figures.of_differences(each.differences)
+        page["pictures"] += each.pictures
         if record:
             page["provenance"].append((each.title, _provenance(record)))
     # A table with its own data and model gets its own paragraph.
@@ -86,14 +85,14 @@ def _about_fit(fit: Fit) -> dict[str, Any]:
         check_tables["The worst-fitting conditions"] = format_table(checks.conditions.head(10))
     if checks.independence:
         check_tables["Pairs of cards"] = format_table(checks.independence.pairs)
-    data = fit.data.to_frame().head(_MOST_ROWS)
-    title = "The data" + f" (the first {_MOST_ROWS:,} conditions)" * (len(fit.data) > _MOST_ROWS)
+    data = fit.data.to_frame().head(MOST_ROWS)
+    title = "The data" + f" (the first {MOST_ROWS:,} conditions)" * (len(fit.data) > MOST_ROWS)
     details = {title: data.astype(str).mask(data.isna(), "-").rename(index=lambda row: row + 1)}
     members = []
     if isinstance(fit, RegressionFit):
         members = [Members.of(fit, name) for name in fit.design.groupings]
         for each in members or [Members.of(fit, "condition")]:
-            table = each.table.head(_MOST_ROWS)
+            table = each.table.head(MOST_ROWS)
             if members and len(table) <= _MOST_DIAGNOSED:
                 table = fit.effects(each.name)
             details[f"Each {each.name}'s estimates"] = format_table(table)
@@ -105,7 +104,7 @@ def _about_fit(fit: Fit) -> dict[str, Any]:
     record = {"seed": fit.seed, "fingerprint": fit.data.fingerprint, "versions": fit.versions}
     return {
         "fit": fit,
-        "title": fit.model.title.capitalize(),
+        "title": fit.model.title[:1].upper() + fit.model.title[1:],
         "heading": fit.heading(),
         "warnings": [*fit.warnings],
         "notes": [*fit.notes, *fit.data.notes],
