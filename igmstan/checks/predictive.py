@@ -14,6 +14,7 @@ from .independence import CANNOT_BE_TESTED, Independence, independence_test
 _ALPHA = 0.05
 # For each cell: enough for a two-sided p-value below _ALPHA over their number.
 _FEWEST_REPLICATES = 50
+_TIED_COUNTS, _TIED_SHARES = 0.01, 1e-6
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +86,9 @@ def check_fit(fit: Fit) -> Checks:
     test = compare_with_replicates(fit, size)
     seen = data.counts.sum(axis=0) / max(data.trials, 1)
     lower, upper = np.quantile(test.shares, [0.025, 0.975], axis=0)
-    beyond = np.minimum((test.shares >= seen - 1e-9).sum(0), (test.shares <= seen + 1e-9).sum(0))
+    # A maximum may match a cell exactly. Its replicates then differ only by the search's error.
+    tie = max(_TIED_COUNTS / max(data.trials, 1), _TIED_SHARES)
+    beyond = np.minimum((test.shares >= seen - tie).sum(0), (test.shares <= seen + tie).sum(0))
     cards = pd.DataFrame(
         {"observed": seen, "predicted": test.shares.mean(axis=0), "lower": lower, "upper": upper},
         index=pd.Index(data.cells, name=data.cell_kind),

@@ -48,7 +48,7 @@ def images(pictures: Iterable[Picture]) -> list[tuple[str, str]]:
 def of_differences(table: pd.DataFrame) -> Iterator[Picture]:
     if len(table) <= _MOST_DIFFERENCES:
         panels = [partial(plots.differences, table)]
-        yield Picture("Differences, with their intervals.", differences_height(table), panels, 6.5)
+        yield Picture("Differences, with their intervals.", differences_height(table), panels, 8)
 
 
 def of_models(table: pd.DataFrame) -> Iterator[Picture]:
