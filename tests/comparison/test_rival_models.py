@@ -65,7 +65,8 @@ def test_the_reference_fits(real_data):
         assert found[ours].to_numpy() == pytest.approx(expected[ours], abs=2e-3)
     assert found["log_likelihood"].to_numpy() == pytest.approx(expected["max_log_lik"], abs=1e-3)
     missed = np.abs(found["log_marginal_likelihood"].to_numpy() - expected["log_marginal"])
-    assert (missed < 3 * (found["numerical_error"].to_numpy() + expected["error"]) + 1e-3).all()
+    errors = found["numerical_error"].to_numpy() + expected["error"].fillna(0)
+    assert (missed < 3 * errors + 1e-3)[expected["log_marginal"].notna()].all()
 
 
 def test_each_condition_is_a_multinomial_and_they_add_up(data, table):
@@ -204,7 +205,7 @@ def test_hierarchical_models_predict_the_patterns_of_a_condition_that_is_left_ou
     assert each[TWO].tolist() == pytest.approx(table["elpd"].tolist())
     igm.write_report(table, tmp_path / "report.html")
     assert "Each condition was left out" in (tmp_path / "report.html").read_text("utf-8")
-    with pytest.warns(igm.ConvergenceWarning, match="fit of independence did not converge"):
+    with pytest.warns(igm.ConvergenceWarning, match="did not converge, so it is not ranked"):
         short = igm.compare_models(data, TWO, hierarchical=True, draws=20, seed=1)
     assert np.isnan(short["elpd"]["independence"]) and short["rank"].isna().all()
 

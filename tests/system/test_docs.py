@@ -56,6 +56,17 @@ def experiment_figures(made):
     )
 
 
+def rivals_figures(made):
+    text = PAGES["rivals.md"].read_text("utf-8").replace("−", "-")
+    stated = [row.split(" | ") for row in re.findall(r"(?m)^\| `\w+` \| (\d.*) \|$", text)]
+    found = made["table"].drop(columns=["log_likelihood", "numerical_error"]).to_numpy()
+    return (
+        near(found, np.array(stated, float), 0.05)
+        and "fits these data poorly" in made["out"]
+        and all(Path(name).stat().st_size for name in ("patterns.pdf", "models.html"))
+    )
+
+
 def near(found, expected, tolerance):
     return found == pytest.approx(expected, abs=tolerance)
 
@@ -81,6 +92,7 @@ EXPECTED = {
     "regression.md": lambda m: (
         near(m["rises"].prior_probability, 1 / 6, 0.005) and "age:content" in m["out"]
     ),
+    "rivals.md": rivals_figures,
     "stan.md": lambda m: (
         m["result"].diagnostics.converged and near(m["result"].summary()["mean"]["a0"], 0.27, 0.03)
     ),
@@ -92,7 +104,7 @@ EXPECTED = {
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_blocks(page, "python")])
 def test_the_examples_give_their_results(page, tmp_path, monkeypatch, request, capsys):
-    if page == "tutorial.md":
+    if page in ("tutorial.md", "rivals.md"):
         published = request.getfixturevalue("real_data") / "ragni2018_as_published.csv"
         monkeypatch.setattr(datasets, "_download_ragni", lambda: str(published))
     monkeypatch.chdir(tmp_path)
