@@ -121,7 +121,8 @@ def build(*programs: Program) -> list[Executable]:
     if missing and not _may_build.get():
         raise BackendError(
             f"The {missing[0].name} program is not in {cache_folder()}, and a worker never builds. "
-            "Run `igmstan setup` first, with IGMSTAN_CACHE on a folder that every worker sees."
+            "Run `igmstan setup` first, with the batch's --model if it has one, and with "
+            "IGMSTAN_CACHE on a folder that every worker sees."
         )
     if missing and not _built_with_users_toolchain(missing):
         _build_all(missing, install_toolchain())

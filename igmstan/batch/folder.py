@@ -5,7 +5,8 @@ results/<piece>.parquet    a row for each data set of one piece of the work
 fits/<data set's number>.nc    if the full fits are saved
 
 Each file holds a checksum. In a folder of format 1, only those that were added later do. Format 3
-added what a formula needs to know: how trials were grouped, and the name for who answered.
+added what a formula needs to know: how trials were grouped, and the name for who answered. It
+also keeps the record of any model but the information gain model.
 """
 
 import io
@@ -27,7 +28,7 @@ from igmstan._support.seeds import resolve_seed
 from igmstan.errors import BackendError, DamageError, InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.hierarchical import Hierarchical
-from igmstan.models import model_from
+from igmstan.models import DEFAULT_MODEL, model_from, resolve_model
 from igmstan.models.priors import BetaPrior
 from igmstan.options import DEFAULT_LINK
 from .splitting import DataSets
@@ -35,6 +36,9 @@ from .splitting import DataSets
 FORMAT_VERSION = 3
 # What a plan that lacks an option means by it: the behaviour before the option existed.
 _OLD_VALUES = {"design_effect": 1.0, "link": [*DEFAULT_LINK]}
+# These parts of a model's record change no result, so a renamed file or a new wording may resume.
+_WORDS = ("label", "title", "citation", "glossary", "restrictions")
+_PARTS = {"branches": "equations", "shapes": "priors", "source": "lines of code", "size": "cells"}
 
 
 @dataclass(frozen=True)
@@ -252,6 +256,8 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
         return {**named, **these.options, "seed": seed, "the number of data sets": these.datasets}
 
     was, now = flat(folder.settings), flat(settings)
+    if change := _change_of_model(was.pop("model", None), now.pop("model", None)):
+        return change
     for name in was | now:
         if was.get(name) != now.get(name):
             return f"{name} was {was.get(name)!r} and is now {now.get(name)!r}"
@@ -271,6 +277,18 @@ def _difference(folder: Folder, settings: Settings, data: DataSets) -> str | Non
         if len(changed):
             number = int(np.searchsorted(data.index["stop"], changed["row"].min(), side="right"))
     return None if number is None else f"the data of {names[number]!r} have changed"
+
+
+def _change_of_model(was: Any, now: Any) -> str | None:
+    """Between two records, which are too long to show. A plan has none for the default model."""
+    models = [model_from(each) if each else resolve_model(DEFAULT_MODEL) for each in (was, now)]
+    before, after = (model.record for model in models)
+    changed = [k for k in before | after if k not in _WORDS and before.get(k) != after.get(k)]
+    if not changed:
+        return None
+    if models[0].title != models[1].title:
+        return f"the model was the {models[0].title} and is now the {models[1].title}"
+    return f"the {_PARTS.get(changed[0], changed[0])} of the {models[0].title} have changed"
 
 
 def _first_change(was: pd.DataFrame, now: pd.DataFrame) -> int | None:

@@ -41,6 +41,7 @@ def answer(fit: RegressionFit, question: Mapping[str, str]) -> dict[str, float]:
             row = {"log_bayes_factor": float(np.log(found.bayes_factor))}
         names = ("numerical_error", "prior_probability", "posterior_probability")
         row |= {name: getattr(found, name) for name in names}
-    table = fit.levels() if fit.design.terms else fit.summary().rename(lambda k: k.rstrip("0"))
+    centres = {f"{name}0": name for name in fit.model.main}
+    table = fit.levels() if fit.design.terms else fit.summary().loc[[*centres]].rename(centres)
     widths = (table["upper"] - table["lower"]).groupby(level="parameter").mean()
     return row | {f"{name}_width": widths[name] for name in fit.model.main}

@@ -17,7 +17,7 @@ from igmstan.errors import DamageError, InputError
 from igmstan.options import check_ending
 from .folder import Folder, open_folder
 
-_FLAG_COLUMNS = ("misfit", "multimodal", "weakly_identified", "tied")
+_FLAG_COLUMNS = ("misfit", "multimodal", "weakly_identified", "tied", "unconverged")
 _LAST_COLUMNS = ("formula", "conditions", "seed", "igmstan", "reason", "warnings")
 # Text that a spreadsheet would run as a formula, or rewrite as a number or a date.
 _MONTH = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"

@@ -20,6 +20,7 @@ from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator, options_of
 from igmstan.estimators.regression import Regression
 from igmstan.models import DEFAULT_MODEL
+from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
 from igmstan.models.priors import BetaPrior, resolve_prior
 from igmstan.options import (
@@ -40,6 +41,8 @@ from .worker import run_pieces
 # Below this many vectorised pieces, starting processes costs more than our own threads lose.
 _FEW_PIECES = 10
 _VECTORISED_PIECE = 1000
+# Other models have no table of their cells, so a row takes from 20 ms to seconds.
+_SEARCHED_PIECE = 20
 
 
 def run_batch(
@@ -79,7 +82,7 @@ def run_batch(
         time_limit: seconds for one data set's chains.
         retry: fit again the data sets that failed or timed out.
         folder: where the plan and the results go.
-        options: for the estimator, such as `formula` and `link`.
+        options: for the estimator, such as `model`, `formula` and `link`.
 
     Returns: how many data sets are done, and how they ended.
 
@@ -126,7 +129,11 @@ def run_batch(
         data = read_datasets(source, dataset_column, needs, reading)
         if len(data.rows) and not data.has_truths:
             refuse_unused(run_batch, "without a column such as `true_a`", ranks=ranks)
-        size = _VECTORISED_PIECE if fitter.vectorised and not save_fits and not ranks else 1
+        if len(data.rows) and not data.has_patterns:
+            # A model of the patterns would refuse every data set as it does this one.
+            fitter.model.observed(data.selections([int(data.index["stop"].gt(0).argmax())])[0])
+        size = _VECTORISED_PIECE if isinstance(fitter.model, InformationGain) else _SEARCHED_PIECE
+        size = size if fitter.vectorised and not save_fits and not ranks else 1
         kinds = set[str]()
         if isinstance(fitter, Regression):
             fixed = [term[0] for term in fitter.formula.terms if len(term) == 1]
@@ -215,7 +222,7 @@ def _dispatch(
 ) -> str | None:
     total = sum(len(batch.settings.numbers(piece)) for piece in pieces)
     workers = workers or available_cpus()
-    quick = batch.settings.piece_size > 1 and len(pieces) < _FEW_PIECES
+    quick = batch.settings.piece_size > _SEARCHED_PIECE and len(pieces) < _FEW_PIECES
     with progress_bar("Data sets", total) as advance:
         if isinstance(executor, Slurm):
             return run_on_slurm(executor, batch, pieces, seconds, advance)

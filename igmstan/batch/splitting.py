@@ -87,6 +87,10 @@ class DataSets:
         return [numbers.to_numpy()[kind == each] for each in np.unique(kind)]
 
     @property
+    def has_patterns(self) -> bool:
+        return PATTERNS[0] in self.rows
+
+    @property
     def has_truths(self) -> bool:
         return any(str(name).partition(":")[2].startswith("true_") for name in self.rows)
 

@@ -3,21 +3,23 @@
 import hashlib
 import signal
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from igmstan._support.arrays import Ints
 from igmstan._support.cpus import cpu_limit
 from igmstan._support.files import current_versions
 from igmstan._support.messages import no_progress_bars
 from igmstan.backend.processes import time_limit
-from igmstan.backend.programs import prebuilt_only
+from igmstan.backend.programs import build, prebuilt_only
 from igmstan.errors import AccuracyError, InputError, ProgramError, TimeLimitError
 from igmstan.estimators.estimator import Estimator
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.fits.regression import RegressionFit
+from igmstan.models.model import Model
+from igmstan.models.stan_model import StanModel
 from igmstan.options import unused_options_allowed
 from .folder import Folder, open_folder
 from .questions import answer
@@ -59,16 +61,27 @@ def _fit_piece(folder: Folder, piece: int, seconds: float | None) -> pd.DataFram
         igmstan=current_versions()["igmstan"],
     )
     readable = table.index[table["status"] == "ok"]
-    estimator, parts = folder.make_estimator(), []
-    for alike in folder.data.alike(readable):
+    estimator = folder.make_estimator()
+    if isinstance(estimator.model, StanModel):
+        # Left to the fits, a program that is missing would count against each data set.
+        build(Model.program(estimator.model, "evaluate"))
+
+    def rows_of(alike: Ints) -> list[pd.DataFrame]:
         if folder.settings.piece_size > 1:
-            # If one of them cannot be fitted, each is fitted by itself to find out which.
-            with suppress(InputError, AccuracyError):
-                parts.append(estimator.table(*folder.data.selections(alike)).set_axis(alike))
-                continue
+            try:
+                return [estimator.table(*folder.data.selections(alike)).set_axis(alike)]
+            except _FAILURES:
+                # Halving finds those that cannot be fitted, and leaves the others' rows the same.
+                if len(alike) > 1:
+                    return [rows for half in np.array_split(alike, 2) for rows in rows_of(half)]
         rows = [_fit_one(folder, estimator, k, int(table["seed"][k]), seconds) for k in alike]
-        parts.append(pd.DataFrame(rows, alike))
+        return [pd.DataFrame(rows, alike)]
+
+    parts = [rows for alike in folder.data.alike(readable) for rows in rows_of(alike)]
     results = pd.concat(parts) if parts else pd.DataFrame()
+    if "unconverged" in results:
+        flagged = results[results["unconverged"].eq(True)]
+        table.update(pd.DataFrame({"status": "unconverged", "reason": flagged["warnings"]}))
     outcome = ["status", "reason"]
     table.update(results.filter(outcome))
     return table.join(results.drop(columns=outcome, errors="ignore"))

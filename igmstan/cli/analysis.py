@@ -1,24 +1,48 @@
-"""The commands that read data files: `fit`, `compare`, `read`, and `stan` with them."""
+"""The commands on one data set: `fit`, `compare`, `read`, and with them `simulate` and `stan`."""
 
 import json
 import sys
 import warnings
 from typing import Any
 
+import pandas as pd
+
 import igmstan as igm
 from igmstan._support.files import write_file
 from igmstan._support.seeds import resolve_seed
 from igmstan._support.text import format_table
+from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import announced
 from igmstan.fits.posterior import PosteriorFit
 from igmstan.fits.regression import RegressionFit
+from igmstan.selections.cards import CARDS, PATTERNS
+from .models import with_model, with_truth
 from .questions import QUESTIONS, answers, check_questions
 from .shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
 
 
 def read(given: Given) -> None:
     print(read_file(given).to_frame().to_string(index=False))
+
+
+def simulate(given: Given) -> None:
+    check_outputs(given, output := given.pop("output", None))
+    if "values" not in given and not {"a", "b"} <= set(given):
+        raise InputError("Give the true values with --a and --b, or with --values.")
+    data = igm.simulate(**with_model(with_truth(given)))
+    table = data.to_frame()
+    if data.patterns is not None:
+        patterns = pd.DataFrame(data.patterns, columns=list(PATTERNS))
+        table = table.drop(columns=["n", *CARDS]).join(patterns)
+    _write_or_print(table.to_csv(index=False, lineterminator="\n"), output)
+
+
+def _write_or_print(text: str, output: str | None) -> None:
+    if output:
+        write_file(output, text.encode())
+    else:
+        print(text, end="")
 
 
 def _check_outputs(given: Given, wanted: Given) -> None:
@@ -35,7 +59,7 @@ def fit(given: Given) -> None:
     data = read_file(given, given.get("moderators", ()))
     usual = "regression" if "formula" in given else "hierarchical" if len(data) > 1 else "bayes"
     estimator = given.pop("estimator", usual)
-    fitter = make_estimator(estimator, with_prior(given))
+    fitter = make_estimator(estimator, with_model(with_prior(given)))
     check_questions(asked, fitter, data)
     result = announced(fitter.fit(data, resolve_seed(given.get("seed"))))
     for note in result.notes:
@@ -112,11 +136,8 @@ def stan_data(given: Given) -> None:
     check_outputs(given, output)
     groups = [given["group"]] if "group" in given else []
     selections = read_file(given, [*given.get("moderators", []), *groups])
-    text = json.dumps(igm.stan_data(selections, **with_prior(given)))
-    if output:
-        write_file(output, f"{text}\n".encode())
-    else:
-        print(text)
+    text = json.dumps(igm.stan_data(selections, **with_model(with_prior(given))))
+    _write_or_print(f"{text}\n", output)
 
 
 def stan_path(_: Given) -> None:

@@ -9,20 +9,25 @@ from typing import Any
 READING = ["by", "cards", "chosen", "n_column", "layout", "sheet", "decimal", "delimiter"]
 READING += ["encoding", "keep_totals", "keep_na", "participant", "trial", "where", "blank"]
 SLURM = ("partition", "account", "minutes", "memory_gb", "cpus", "tasks", "array_limit", "wait")
+OF_MODEL = ("restrict", "parameters", "constants", "priors")
 _ESTIMATORS = ["mle", "bayes", "hierarchical", "regression"]
+_WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 Parser = argparse.ArgumentParser
 
 
 def make_parser() -> Parser:
     """Each command sets `command` to "module:function" in this package."""
-    parser = Parser(prog="igmstan", description="Fit the information gain model of the Wason task.")
+    parser = Parser(prog="igmstan", description="Fit models of the Wason selection task.")
     parser.add_argument("--version", action="version", version=f"igmstan {version('igmstan')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _analysis_commands(commands)
     _batch_commands(commands)
     _study_commands(_group(commands, "study", "run a simulation study"))
     _stan_commands(_group(commands, "stan", "use the Stan code without Python"))
-    _command(commands, "setup", "setup:setup", "install CmdStan if need be, and build everything")
+    add = _command(
+        commands, "setup", "setup:setup", "install CmdStan, and build a model's programs"
+    )
+    add.of_model("model", *OF_MODEL)
     _command(commands, "doctor", "setup:doctor", "show what is installed, and what to do")
     return parser
 
@@ -113,6 +118,11 @@ def _analysis_commands(commands: Any) -> None:
     _files(add, "--group-by")
     _files(_command(commands, "read", "analysis:read", "show how a file is read"))
 
+    add = _command(commands, "simulate", "analysis:simulate", "print simulated data as CSV")
+    _truth_options(add, needs_n=True)
+    add("--output", "write them to a file", "FILE.csv")
+    add.of_model("model", *OF_MODEL, "epsilon", "link", "seed")
+
 
 def _batch_commands(commands: Any) -> None:
     add = _command(commands, "batch", "batch:run", "fit many data sets into a folder, or resume")
@@ -140,24 +150,30 @@ def _question_options(add: _Options) -> None:
     add("--hypothesis", "or weigh this", "TEXT")
 
 
+def _truth_options(add: _Options, *, needs_n: bool) -> None:
+    add("--a", "true values of Pr(p)", type=float, nargs="+")
+    add("--b", "the Pr(q) that goes with each", type=float, nargs="+")
+    add("--values", "any model's true values, as in d=0.5,0.9", "NAME=NUMBERS", **_WORDS)
+    add("--n", "numbers of participants", type=int, nargs="+", required=needs_n)
+
+
 def _study_commands(commands: Any) -> None:
     recovery = _command(commands, "recovery", "batch:recovery", "by default, the paper's study")
     design = _command(commands, "design", "batch:design", "how many participants do I need?")
     for add in (recovery, design):
-        add("--a", "true values of Pr(p)", type=float, nargs="+")
-        add("--b", "the Pr(q) that goes with each", type=float, nargs="+")
-        add("--n", "numbers of participants", type=int, nargs="+", required=add is design)
+        _truth_options(add, needs_n=add is design)
         add("--replicates", "data sets for each", type=int)
         add("--sigma-a", "the true spread of logit a", type=float)
         add("--sigma-c", "the true spread of logit c", type=float)
+        add("--sigma", "any model's true spreads, as in d=0.5", "NAME=NUMBER", **_WORDS)
         add.of_model("level", "design_effect")
     recovery("--estimators", nargs="+", choices=_ESTIMATORS[:3])
     recovery("--conditions", "in each data set, for a hierarchical study", type=int)
     design("--trials", "that a person gives in a group (default: 1)", type=int)
     design.switch("--within", "every person is in every group")
-    design("--fit", "draw the effects from this saved fit, in place of --a and --b", "FILE.nc")
+    design("--fit", "draw the effects from this saved fit, in place of true values", "FILE.nc")
     _question_options(design)
-    design.of_model("sigma_scale", "factor_scale")
+    design.of_model("formula", "sigma_scale", "factor_scale")
     design("--threshold", "a decisive Bayes factor (default: 10)", type=float)
 
     add = calibration = _command(commands, "calibration", "batch:calibration", "check the sampler")
@@ -168,13 +184,13 @@ def _study_commands(commands: Any) -> None:
     add("--true-sigma-scale", "simulate from another prior than the one fitted", type=float)
     add("--true-prior", "the same for --prior")
     add("--data", "a formula's design; the answers are ignored", "FILE", dest="files", nargs="+")
-    add.of_model("formula", "factors", "sigma_scale", "factor_scale", "numeric_scale")
+    add.of_model("method", "formula", "factors", "sigma_scale", "factor_scale", "numeric_scale")
     _reading_options(add, "--by --group-by")
     for add in (recovery, design, calibration):
         add("--folder", "keep the fits here, so that the study can resume")
         add("--plot", "save the figure (.png, .pdf or .svg)", "FILE")
         add("--output", "save the table (.csv or .parquet)", "FILE")
-        add.of_model("prior", "epsilon", "link", "seed")
+        add.of_model("model", *OF_MODEL, "prior", "epsilon", "link", "seed")
         _execution_options(add)
 
 
@@ -186,18 +202,26 @@ def _stan_commands(commands: Any) -> None:
     add("--output", "write it to a file", "FILE.json")
     add("--group", "number this column as G and group", "COLUMN")
     add.of_model("prior", "sigma_scale", "moderators", "factors", "epsilon", "design_effect")
-    add.of_model("formula", "link")
+    add.of_model("formula", "link", "model", *OF_MODEL)
     _files(add)
     _command(commands, "path", "analysis:stan_path", "print the folder to give --include-paths")
 
 
 _MODEL: dict[str, dict[str, Any]] = {
+    "model": {
+        "metavar": "NAME|FILE",
+        "help": "information_gain (the default), independence, inference_guessing, "
+        "heuristic_analytic, one of the last two with _relaxed, an .eqn file, or a Stan file",
+    },
+    "restrict": {"action": "append", "metavar": "RULE", "help": "a tree: d=s or x=0.5; repeatable"},
+    "parameters": {"nargs": "+", "metavar": "NAME", "help": "a Stan file's, in its order"},
+    "constants": {"nargs": "+", "type": float, "metavar": "NUMBER", "help": "a Stan file's"},
+    "priors": {**_WORDS, "metavar": "NAME=U,V", "help": "Beta priors in a tree or a Stan file"},
     "seed": {"type": int, "help": "repeat a result"},
     "epsilon": {"type": float, "help": "the rule's exception rate (default: 0.1)"},
     "link": {"type": _link, "help": "an intercept and a slope (default: -2.37 9.06), or free"},
     "formula": {
-        "nargs": "+",
-        "action": "extend",
+        **_WORDS,
         "metavar": "TEXT",
         "help": "as in 'age * content + (1 | participant)', or 'a ~ 1' 'c ~ age'; "
         "implies the regression estimator",
@@ -209,9 +233,9 @@ _MODEL: dict[str, dict[str, Any]] = {
     "grid_resolution": {"type": float, "help": "mle"},
     "prior": {"help": "uniform, jeffreys, or four Beta shapes for a and c, as in 2,8,1,1"},
     "method": {"choices": ["nuts", "exact"], "help": "bayes"},
-    "moderators": {"nargs": "+", "metavar": "COLUMN", "help": "columns that predict a and c"},
+    "moderators": {"nargs": "+", "metavar": "COLUMN", "help": "predict the parameters"},
     "factors": {"nargs": "+", "metavar": "COLUMN", "help": "moderators whose numbers are codes"},
-    "moderated": {"nargs": "+", "choices": ["a", "c"], "help": "what they predict (default: both)"},
+    "moderated": {"nargs": "+", "metavar": "NAME", "help": "what they predict (default: all)"},
     "sigma_scale": {"type": float, "help": "of the prior on the spreads (default: 1)"},
     "factor_scale": {"type": float, "help": "prior SD of a difference between levels (default: 1)"},
     "numeric_scale": {"type": float, "help": "prior SD of a numeric effect (default: 0.5)"},

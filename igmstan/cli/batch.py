@@ -10,14 +10,16 @@ from igmstan._support.messages import announce
 from igmstan.batch.results import Status, check_table_path, write_table
 from igmstan.errors import InputError
 from igmstan.options import check_ending, refuse_unused
+from igmstan.studies.recovery import Recovery
 from .arguments import SLURM
+from .models import with_model, with_truth
 from .shared import Given, check_outputs, read_file, take, take_reading, with_prior
 
 SOME_FAILED, UNFINISHED = 3, 4
 
 
 def _with_executor(given: Given) -> Given:
-    slurm = take(given, SLURM)
+    slurm = take(given := with_model(given), SLURM)
     if given.pop("slurm", False):
         return with_prior(given) | {"executor": igm.Slurm(**slurm)}
     if slurm:
@@ -63,8 +65,7 @@ def collect(given: Given) -> int:
     return status(given)
 
 
-def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) -> Any:
-    """`panels` are the arguments of each call to the result's plot."""
+def _study(study: Callable[..., Any], given: Given) -> Any:
     plot, output = given.pop("plot", None), given.pop("output", None)
     check_outputs(given, plot, output)
     kind = check_ending(plot, (".png", ".pdf", ".svg")) if plot else ""
@@ -76,26 +77,32 @@ def _study(study: Callable[..., Any], given: Given, *panels: tuple[str, ...]) ->
         given["data"] = read_file(given)
     elif reading := take_reading(given):
         raise InputError(f"The option `{next(iter(reading))}` needs --data.")
-    result = study(**_with_executor(given))
+    result = study(**_with_executor(with_truth(given)))
     print(result)
     if output:
         write_table(result.summary().reset_index(), output)
     if plot:
         from igmstan.plots.style import rendered
 
-        write_file(plot, rendered([partial(result.plot, *k) for k in panels], 4.6, kind[1:], 200))
+        write_file(plot, rendered(_panels(result), 4.6, kind[1:], 200))
     return result
 
 
+def _panels(result: Any) -> list[Callable[..., Any]]:
+    """A recovery study has one for each parameter, or for its centre where that was estimated."""
+    if not isinstance(result, Recovery):
+        return [result.plot]
+    suffix = "0" * bool(result.fits["estimator"].eq("hierarchical").any())
+    return [partial(result.plot, name.removeprefix("true_") + suffix) for name in result.truths]
+
+
 def recovery(given: Given) -> None:
-    default = ["hierarchical"] if given.get("conditions", 1) > 1 else []
-    suffix = "0" if "hierarchical" in given.get("estimators", default) else ""
-    _study(igm.recovery_study, given, (f"a{suffix}",), (f"b{suffix}",))
+    _study(igm.recovery_study, given)
 
 
 def design(given: Given) -> None:
-    _study(igm.design_study, given, ())
+    _study(igm.design_study, given)
 
 
 def calibration(given: Given) -> int:
-    return 0 if _study(igm.calibration_study, given, ()).passed else SOME_FAILED
+    return 0 if _study(igm.calibration_study, given).passed else SOME_FAILED

@@ -16,12 +16,18 @@ from igmstan.backend.processes import workspace
 from igmstan.backend.programs import Program, build, find_built
 from igmstan.backend.toolchain import managed_toolchain, users_toolchain
 from igmstan.errors import BackendError
-from igmstan.models.information_gain import default_programs, information_gain_model
+from igmstan.models import DEFAULT_MODEL, resolve_model
+from igmstan.models.information_gain import InformationGain, default_programs
+from .models import with_model
 
 
-def setup(_: dict[str, Any]) -> None:
-    toolchain = build(*default_programs())[0].toolchain
-    information_gain_model().log_cells(np.zeros(2))
+def setup(given: dict[str, Any]) -> None:
+    """All trees share their programs, so any one of them sets up the rest."""
+    model = resolve_model(with_model(given).get("model", DEFAULT_MODEL))
+    generic = map(model.program, ("regression", "pooled", "evaluate"))
+    programs = default_programs() if isinstance(model, InformationGain) else generic
+    toolchain = build(*programs)[0].toolchain
+    model.log_cells(np.zeros(len(model.parameters)))
     print(f"Ready: built with CmdStan {toolchain.version_text} in {cache_folder()}")
 
 

@@ -79,6 +79,7 @@ def check_outputs(given: Given, *outputs: str | None) -> None:
     if not any(outputs):
         return
     sources = [*given.get("files", []), _cards_file(given), given.get("source"), given.get("fit")]
+    sources += [given.get("model"), *given.get("models", [])]
     taken = {Path(source).expanduser().resolve() for source in sources if source}
     folders = [path for path in taken if path.is_dir()]
     taken |= {path.resolve() for folder in folders for path in files_in(folder)[0]}

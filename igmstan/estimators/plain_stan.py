@@ -26,8 +26,11 @@ from igmstan.inference.regression.dependence import regression_design_effect
 from igmstan.inference.regression.formula import FormulaText
 from igmstan.inference.regression.units import Rows, Units
 from igmstan.inference.samplers import centred_data, regression_data
+from igmstan.models import DEFAULT_MODEL
 from igmstan.models.information_gain import InformationGain
+from igmstan.models.model import Model
 from igmstan.models.priors import UNIFORM, BetaPrior, resolve_prior
+from igmstan.models.tree import Tree
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -40,13 +43,15 @@ from igmstan.options import (
 from igmstan.selections.reading.read import Data, as_selections
 from .choice import make_estimator
 
-_EXPORTED = (
+_PROGRAMS = (
     "pooled",
     "hierarchical",
     "generic/regression",
     "examples/free_epsilon",
     "examples/nested",
 )
+# Each goes out by itself, and inside the regression program under its own name.
+_MODELS = (Tree.stan_file, STAN_FOLDER / "examples" / "probability_gain.stanfunctions")
 _LIBRARY = "igm.stanfunctions"
 
 
@@ -62,7 +67,7 @@ def stan_include_path() -> Path:
 
 
 def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
-    """Write the library, and each program with its includes written out.
+    """Write the library, the models' functions, and each program with its includes written out.
 
     Args:
         folder: where to write them.
@@ -74,9 +79,12 @@ def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> l
     ['igm.stanfunctions', 'pooled.stan', 'hierarchical.stan']
     """
     texts = {_LIBRARY: (STAN_FOLDER / _LIBRARY).read_text("utf-8")}
-    for name in _EXPORTED:
+    for name in _PROGRAMS:
         program = load_program(STAN_FOLDER / f"{name}.stan", InformationGain.stan_file)
         texts[f"{program.name}.stan"] = program.self_contained()
+    for file in _MODELS:
+        program = load_program(STAN_FOLDER / "generic" / "regression.stan", file)
+        texts |= {file.name: file.read_text("utf-8"), f"{file.stem}.stan": program.self_contained()}
     files = {Path(folder).expanduser() / name: text.encode() for name, text in texts.items()}
     for path, content in files.items():
         if not overwrite and path.is_file() and path.read_bytes() != content:
@@ -92,6 +100,7 @@ def export_stan(folder: str | os.PathLike[str], *, overwrite: bool = False) -> l
 def stan_data(
     data: Data,
     *,
+    model: str | Model = DEFAULT_MODEL,
     formula: FormulaText | None = None,
     epsilon: float = DEFAULT_EPSILON,
     link: Link | Literal["free"] = DEFAULT_LINK,
@@ -106,6 +115,8 @@ def stan_data(
 
     Args:
         data, epsilon, prior: as in `fit_bayes`.
+        model: as in `fit_bayes`. Another than the default gives the data of the regression program
+            with that model in it, such as tree.stan, by default for the formula "1".
         formula, link: as in `fit_regression`. Only a formula can have a free link.
         design_effect: for several conditions, the estimate is that of a hierarchical fit.
         sigma_scale, moderators, factors: as in `fit_hierarchical`.
@@ -117,9 +128,12 @@ def stan_data(
     [[754, 137, 522, 215]]
     """
     options = {"sigma_scale": sigma_scale, "factors": factors, "epsilon": epsilon, "link": link}
-    if formula is not None:
-        refuse_unused(stan_data, "with a formula", prior=prior, moderators=moderators, group=group)
-        return _formula_data(data, options | {"formula": formula, "design_effect": design_effect})
+    if formula is not None or model != DEFAULT_MODEL:
+        where = "on the regression program, which takes a `formula`"
+        where = where if formula is None else "with a formula"
+        refuse_unused(stan_data, where, prior=prior, moderators=moderators, group=group)
+        own = {"model": model, "formula": "1" if formula is None else formula}
+        return _formula_data(data, {**options, **own, "design_effect": design_effect})
     options |= {"moderators": moderators, "link": check_link(link)}
     estimator = make_estimator("hierarchical", options)
     selections = as_selections(data, None, [*estimator.formula.predictors, *filter(None, [group])])

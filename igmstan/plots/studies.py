@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from .style import COLOURS, GREY, add_legend, axes_or_new, group_style
+from .style import COLOURS, GREY, add_legend, axes_or_new, group_style, literal
 
 _ESTIMATES = {"mle": "Maximum likelihood", "bayes": "Bayesian", "hierarchical": "Hierarchical"}
 # The Kolmogorov distribution's 95% point.
@@ -15,6 +15,7 @@ def recovery(fits: pd.DataFrame, parameter: str, ax: Axes | None) -> Axes:
     """`fits` holds one parameter's rows."""
     estimates = fits.pivot(index="dataset", columns="estimator", values="estimate")
     truth = fits.groupby("dataset")["truth"].first()
+    parameter = literal(parameter)
     axes = {f"{_ESTIMATES[str(k)]} estimate of {parameter}": v for k, v in estimates.items()}
     (x_label, x), (y_label, y) = list({f"True {parameter}": truth, **axes}.items())[-2:]
     ax = axes_or_new(ax, (4.4, 4.4))
@@ -35,7 +36,7 @@ def calibration(ranks: pd.DataFrame, draws: int, ax: Axes | None) -> Axes:
         below = np.append(0, np.cumsum(np.bincount(values, minlength=draws + 1))) / len(values)
         style = {**group_style(number), "markevery": 10, "ms": 4, "lw": 1}
         handles += ax.plot(uniform, below - uniform, **style)
-    add_legend(ax, handles, ["95% band", *ranks.columns])
+    add_legend(ax, handles, ["95% band", *map(literal, ranks.columns)])
     ax.set(xlabel="Rank of the truth, as a fraction", ylabel="Cumulative share − uniform")
     return ax
 
@@ -44,7 +45,7 @@ def design(table: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
     """`table` is indexed by n, the people of a `unit` such as "a group"."""
     ax = axes_or_new(ax, (5.6, 3.8))
     labels = {"decisive": "Decisive", "misleading": "Misleading"}
-    labels |= {"a_width": "Width of a", "b_width": "Width of b"}
+    labels |= {k: f"Width of {literal(k[:-6])}" for k in table.columns if k.endswith("_width")}
     handles = []
     for number, name in enumerate(labels):
         style = {**group_style(number), "ls": ":" if name.endswith("width") else "-", "ms": 4}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from igmstan._support.seeds import random_stream
 from igmstan._support.text import format_p
+from igmstan.batch.splitting import Needs
 from igmstan.batch.worker import RANK_DRAWS
 from igmstan.errors import InputError
 from igmstan.estimators.bayes import fit_bayes
@@ -18,16 +19,15 @@ from igmstan.estimators.regression import SCALES
 from igmstan.inference.regression.formula import FormulaText
 from igmstan.inference.regression.population import PopulationPrior
 from igmstan.inference.two_parameter.exact import draw_from_prior
-from igmstan.models.information_gain import InformationGain, information_gain_model
-from igmstan.models.model import Arrays
-from igmstan.models.priors import BetaPrior, resolve_prior
+from igmstan.models import DEFAULT_MODEL
+from igmstan.models.model import Arrays, Model
+from igmstan.models.priors import BetaPrior, prior_for
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
     DEFAULT_LINK,
     Link,
     check_choice,
-    check_link,
     check_whole,
     refuse_unused,
 )
@@ -38,7 +38,7 @@ from .simulated import FolderPath, simulated_datasets, study
 from .trials import DATASET, Trials, check_total, stacked
 
 _USUAL_FORMULA = "content + (1 | participant)"
-_PRIOR_OPTIONS = ("formula", "factors", "epsilon", "link", *SCALES)
+_PRIOR_OPTIONS = ("model", "formula", "factors", "epsilon", "link", *SCALES)
 _BINS = 10
 _ALPHA = 0.01
 # Exact draws that replace chains are always calibrated, so they could hide a broken sampler.
@@ -99,6 +99,7 @@ class Calibration:
 def calibration_study(
     estimator: str | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     formula: FormulaText | None = None,
     data: Data | None = None,
     simulations: int = 500,
@@ -112,18 +113,19 @@ def calibration_study(
     folder: FolderPath | None = None,
     **options: Any,
 ) -> Calibration:
-    """Draw parameters from the prior, simulate, fit by NUTS, and rank the truth.
+    """Draw parameters from the prior, simulate, fit, and rank the truth.
 
     Args:
         estimator: "bayes" (one condition), "hierarchical" or "regression". By default the last if
-            there is a `formula`, and otherwise "hierarchical".
+            there is a `formula`, and otherwise "hierarchical". "bayes" checks the method that
+            `fit_bayes` would use for the model, unless the option `method` names the other.
         formula: as in `fit_regression`; by default "content + (1 | participant)".
         data: the formula's design. Its answers are ignored. By default `n` participants, of `age`
             child or adult, each answer 4 of `item` under each `content`, abstract and deontic.
         simulations, conditions, n: data sets, conditions in each (8), and participants in those.
         true_prior, true_sigma_scale: simulate from another prior, to see the check fail.
         link: as in `fit_regression`. A free one is drawn from its prior, and ranked.
-        epsilon, seed, folder, options: as in `recovery_study`.
+        model, epsilon, seed, folder, options: as in `recovery_study`.
 
     Returns: the ranks, their test of uniformity, and whether it `passed`.
 
@@ -140,7 +142,7 @@ def calibration_study(
     refuse_unused(fit_bayes, "on ranks", level=options.get("level", DEFAULT_LEVEL))
     if options.get("design_effect") not in (None, 1):
         raise InputError("A calibration simulates independent choices, so leave design_effect out.")
-    options |= {"epsilon": epsilon, "link": link}
+    options |= {"model": model, "epsilon": epsilon, "link": link}
     if estimator != "hierarchical":
         refuse_unused(
             calibration_study, "without the hierarchical estimator", conditions=conditions
@@ -151,19 +153,22 @@ def calibration_study(
         refuse_unused(calibration_study, "without the regression estimator", formula=formula)
         if data is not None:
             raise InputError("`data` is the design of a formula, so give a `formula` too.")
-    centres = resolve_prior(true_prior or options.get("prior", "uniform"))
-
+    # The estimator whose prior the truth comes from.
+    own = {name: options[name] for name in _PRIOR_OPTIONS if name in options}
     if estimator == "bayes":
         where = "without the hierarchical or regression estimator"
         refuse_unused(calibration_study, where, true_sigma_scale=true_sigma_scale)
-        options = {"method": "nuts", **options}
-        simulate = partial(_pooled, information_gain_model(epsilon, check_link(link)), centres, n)
+    elif true_sigma_scale is not None:
+        own["sigma_scale"] = true_sigma_scale
+    true = make_estimator(estimator, own)
+    centres = prior_for(true.model, true_prior or options.get("prior", "uniform"))
+
+    if estimator == "bayes":
+        options = {"method": "nuts" if true.runs_chains else "exact", **options}
+        simulate = partial(_pooled, true.model, centres, n)
     else:
-        # The estimator whose prior the truth comes from.
-        own = {name: options[name] for name in _PRIOR_OPTIONS if name in options}
-        own |= {} if true_sigma_scale is None else {"sigma_scale": true_sigma_scale}
-        true = make_estimator(estimator, own)
-        layout = true.arranged(_layout(estimator, data, n, conditions))
+        # Not by the estimator, whose model would object to answers that are to be ignored.
+        layout = Needs([], true.formula.columns).arranged(_layout(estimator, data, n, conditions))
         if not true.formula.varying:
             refuse_unused(
                 calibration_study, "without a grouping term", true_sigma_scale=true_sigma_scale
@@ -203,7 +208,7 @@ def _layout(estimator: str, data: Data | None, n: int, conditions: int | None) -
 
 
 def _pooled(
-    model: InformationGain, prior: Any, n: int, size: int, random: np.random.Generator
+    model: Model, prior: Any, n: int, size: int, random: np.random.Generator
 ) -> tuple[Selections, Arrays]:
     theta = draw_from_prior(model, prior, size, random)
     return simulated_datasets(model, theta[:, None], np.array(n), random), model.report(theta)
@@ -212,8 +217,8 @@ def _pooled(
 def _structured(
     prior: PopulationPrior, centres: Any, layout: Selections, size: int, random: np.random.Generator
 ) -> tuple[Selections, Arrays]:
-    """`centres` is the prior of a0 and c0."""
-    model = cast(InformationGain, prior.model)
+    """`centres` is the prior of a0 and its like."""
+    model = prior.model
     theta, population = draw_from_prior(model, centres, size, random), prior.draw(size, random)
     population.coefficients[..., 0] = theta
     if () in prior.design.groupings.values():
@@ -223,9 +228,9 @@ def _structured(
         theta = np.moveaxis(random.normal(means, sigma, (len(means), size, len(layout))), 0, -1)
         data = simulated_datasets(model, theta, layout.n, random, link=population.link)
     else:
-        trials = Trials(layout, prior.design)
-        each = (trials.log_odds(population.at(slice(k, k + 1)), random) for k in range(size))
-        data = stacked([trials.answered(log_odds, random) for log_odds in each])
+        trials = Trials(layout, prior)
+        each = (trials.log_cells(population.at(slice(k, k + 1)), random) for k in range(size))
+        data = stacked([trials.answered(log_cells, random) for log_cells in each])
     return data, _distinct(population.named())
 
 

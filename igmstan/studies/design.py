@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ from igmstan.estimators.estimator import Pool
 from igmstan.fits.fit import Fit
 from igmstan.fits.regression import RegressionFit
 from igmstan.inference.design_effect import design_effect_for
-from igmstan.models.information_gain import information_gain_model
+from igmstan.models import DEFAULT_MODEL, resolve_model
+from igmstan.models.model import Model
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LINK,
@@ -30,7 +31,17 @@ from igmstan.options import (
 )
 from igmstan.selections.data import Effective, Selections, make_selections
 from .plans import Groups, LikeFit, Plan, simulate_studies
-from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
+from .simulated import (
+    FolderPath,
+    Values,
+    refuse_spreads,
+    sample_sizes,
+    share_with_error,
+    simulated_datasets,
+    study,
+    take_spreads,
+    true_logits,
+)
 from .trials import stacked
 
 _OF_BATCHES = ("workers", "executor", "time_limit", "retry", "save_fits", "shard")
@@ -43,8 +54,9 @@ class DesignAnalysis:
     Attributes:
         table: the chance of a `decisive` Bayes factor for the truth and of a `misleading` one
             against it, and a group's mean interval widths, each with its Monte Carlo error.
-        truth: "same" if the groups were given equal parameters, and otherwise "both_differ".
-            `from_fit`, it is the term or hypothesis that was tested, which need not be true.
+        truth: "same" if the groups were given equal parameters, and otherwise "both_differ", or
+            for another model "the groups differ". `from_fit`, it is the term or hypothesis that
+            was tested, which need not be true.
         unit: what n counts the people of.
     """
 
@@ -85,10 +97,11 @@ class DesignAnalysis:
 
 
 def design_study(
-    a: ArrayLike | RegressionFit | None = None,
+    a: Values | RegressionFit | None = None,
     b: ArrayLike | None = None,
     n: ArrayLike | None = None,
     *,
+    model: str | Model = DEFAULT_MODEL,
     trials: int = 1,
     sigma_a: float = 0.0,
     sigma_c: float = 0.0,
@@ -107,14 +120,17 @@ def design_study(
 ) -> DesignAnalysis:
     """Simulate studies of each size n, and analyse each as the real one would be.
 
-    Groups at the given a and b test `both_differ` against `same`. Studies like an earlier `fit`
-    test its `term` or `hypothesis`.
+    Groups at the given a and b test `both_differ` against `same`. Under another model they
+    test the term `group` of a regression. Studies like an earlier `fit` test its `term` or
+    `hypothesis`.
 
     Args:
-        a, b: each group's true Pr(p) and Pr(q). A fit in place of `a` is `fit`.
+        a, b: each group's true Pr(p) and Pr(q). For any model, give its parameters by name in
+            place of a and b, as in `simulate`. A fit in place of `a` is `fit`.
         n: the sizes to try: people in a group, or in each between-person cell of a fit.
         trials: how many a person gives in a group.
-        sigma_a, sigma_c: the SDs between people of logit a and logit c.
+        sigma_a, sigma_c: the SDs between people of logit a and logit c. Another model's are named
+            alike, as in `sigma_d`.
         within: every person is in every group.
         fit: a regression or hierarchical fit. Each study's truth is one of its posterior draws.
         term, hypothesis: which of them to test, as in the fit's `terms` and `hypothesis`.
@@ -122,8 +138,8 @@ def design_study(
         threshold: a Bayes factor this large either way is decisive or misleading.
         design_effect: how much more real choices vary than independent ones; by default 1, or the
             fit's. With trials, spreads, `within` or a fit, that is between a trial's four
-            choices, and each study estimates its own.
-        epsilon, link, seed, folder, options: as in `recovery_study`.
+            choices, and each study estimates its own. A model of the patterns takes none.
+        model, epsilon, link, seed, folder, options: as in `recovery_study`.
 
     Returns: the chance of a decisive result and the intervals' widths, at each n.
 
@@ -132,23 +148,25 @@ def design_study(
     """
     if isinstance(a, Fit) and fit is None:
         a, fit = None, a
-    if n is None or [a is None, b is None] != [fit is not None] * 2:
-        raise InputError("Give a, b and n, or else an earlier fit and n=[...].")
+    if n is None or (a is None and b is None) == (fit is None):
+        raise InputError(
+            "Give a, b and n, or else the parameters by name or an earlier fit, and n=[...]."
+        )
     sizes = np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
     design_effect = check_design_effect(design_effect)
     people = {"trials": trials, "sigma_a": sigma_a, "sigma_c": sigma_c, "within": within}
     plan: Plan
     if fit is not None:
-        refuse_unused(
-            design_study, "with a fit, which sets it", **people, epsilon=epsilon, link=link
-        )
+        where = "with a fit, which sets it"
+        refuse_unused(design_study, where, **people, model=model, epsilon=epsilon, link=link)
         plan = LikeFit(fit, question_of(term, hypothesis))
+        refuse_spreads(take_spreads(plan.model, options), where)
     else:
         refuse_unused(design_study, "without an earlier fit", term=term, hypothesis=hypothesis)
-        model = information_gain_model(epsilon, link)
-        theta = model.logits_of(cast(ArrayLike, a), cast(ArrayLike, b)).reshape(-1, 2)
-        plan = Groups(model, theta, trials, (sigma_a, sigma_c), within)
+        model = resolve_model(model, epsilon, link)
+        spreads = take_spreads(model, options, sigma_a=sigma_a, sigma_c=sigma_c)
+        plan = Groups(model, true_logits(model, a, b), trials, [*spreads.values()], within)
     if replicates is None:
         replicates = 100 if plan.samples else 500
     replicates = check_whole(

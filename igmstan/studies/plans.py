@@ -1,31 +1,40 @@
 """The studies that a design analysis plans: who does what, what is true, and what is tested."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from igmstan._support.arrays import Floats, Ints
+from igmstan._support.messages import issue_warnings
 from igmstan._support.seeds import random_stream
 from igmstan._support.text import numbered
 from igmstan.batch.questions import term_in
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator, options_of
 from igmstan.estimators.regression import SCALES
+from igmstan.fits.methods import in_words
 from igmstan.fits.regression import RegressionFit
 from igmstan.inference.regression.design import Design, Factor
 from igmstan.inference.regression.formula import parse_formula
 from igmstan.inference.regression.population import Population, PopulationPrior
 from igmstan.inference.regression.restrictions import Restrictions
 from igmstan.inference.regression.units import Units, first_of, is_constant_within
+from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model
-from igmstan.options import check_number, check_whole
+from igmstan.options import check_whole
 from igmstan.selections.data import Selections
+from .simulated import model_options
 from .trials import Trials, blank_layout, check_total, loadings_for
 
 _PILOT_STUDIES, _PILOT_TRIALS = 40, 2000
+_NOTABLE_EFFECT = 1.1
+_UNSIMULATED = (
+    "The fit has a design effect of {:.2f}, and simulated patterns vary only as its formula says. "
+    "If people differ in ways that the formula leaves out, this plan asks for too few of them."
+)
 
 
 class Plan(ABC):
@@ -57,10 +66,10 @@ class Plan(ABC):
         """One study's trials, without answers."""
 
     def drawn(self, n: int, random: np.random.Generator) -> tuple[Trials, Floats]:
-        """One study's trials, and their true log odds."""
-        trials = Trials(self.layout(n, random), self.population.design)
+        """One study's trials, and their true log cells."""
+        trials = Trials(self.layout(n, random), self.population.prior)
         truth = self.population.at(random.integers(np.prod(self.population.shape), size=1))
-        return trials, trials.log_odds(truth, random)
+        return trials, trials.log_cells(truth, random)
 
 
 def simulate_studies(
@@ -75,29 +84,33 @@ def simulate_studies(
         own = {k: v for k, v in plan.options.items() if k in options_of("regression", {})}
         for layout in (pilots[0][0].layout, plan.layout(sizes.max(), random)):
             make_estimator("regression", own).prior(layout)
-    log_odds = np.vstack([random.choice(own, _PILOT_TRIALS) for _, own in pilots])
-    loadings = loadings_for(design_effect or plan.design_effect, log_odds, plan.model, random)
+    log_cells = np.vstack([random.choice(own, _PILOT_TRIALS) for _, own in pilots])
+    loadings = loadings_for(design_effect or plan.design_effect, log_cells, plan.model, random)
     for n in sizes.tolist():
-        trials, log_odds = plan.drawn(n, random)
-        yield trials.answered(log_odds, random, loadings)
+        trials, log_cells = plan.drawn(n, random)
+        yield trials.answered(log_cells, random, loadings)
 
 
 class Groups(Plan):
-    """Groups at known logits, around which people vary. A person departs alike in every group."""
+    """Groups at known logits, around which people vary. A person departs alike in every group.
+
+    Only the information gain model has `compare_groups`. Any other tests the term `group`.
+    """
 
     def __init__(
-        self, model: Model, theta: Floats, trials: int, spreads: tuple[float, float], within: bool
+        self, model: Model, theta: Floats, trials: int, spreads: Sequence[float], within: bool
     ) -> None:
         if len(theta) < 2:
-            raise InputError("Give an a and a b for each of two or more groups.")
+            raise InputError(f"Give {in_words(model.main)} for each of two or more groups.")
         if not isinstance(within, bool | np.bool_):
             raise InputError(f"within is {within!r}, but must be True or False.")
-        named = zip(model.parameters, spreads, strict=True)
-        sigma = np.array([[check_number(f"sigma_{k}", value, 0, 10, 0.5) for k, value in named]])
-        self.theta, self.cells, self.samples = theta, len(theta), bool(within)
+        sigma, is_compared = np.array([spreads], float), isinstance(model, InformationGain)
+        self.theta, self.cells, self.within = theta, len(theta), bool(within)
+        self.samples = self.within or not is_compared
         self.trials = check_whole("trials", trials, 1, 10_000)
-        self.is_of_counts = trials == 1 and not within and not sigma.any()
-        self.truth = "both_differ" if np.ptp(theta, axis=0).any() else "same"
+        self.is_of_counts = trials == 1 and not self.samples and not sigma.any()
+        differ = "both_differ" if is_compared else "the groups differ"
+        self.truth = differ if np.ptp(theta, axis=0).any() else "same"
         self.unit = "in all" if within else "a group"
 
         text, group = "group + (1 | participant)", Factor("group", numbered(len(theta)), 1)
@@ -106,13 +119,14 @@ class Groups(Plan):
         coefficients, none = np.linalg.solve(matrix, theta).T[None].astype(float), np.empty((1, 0))
         prior = PopulationPrior(model, design, 1)
         self.population = Population(prior, coefficients, sigma, none, none)
-        self.options = {name: model.settings[name] for name in ("epsilon", "link")}
-        if within:  # as `compare_groups` has it
-            self.options |= {"formula": text, "factors": "group", "term": "group"}
+        self.options = model_options(model)
+        if self.samples:  # as `compare_groups` has it
+            formula = text if within or trials > 1 else "group"
+            self.options |= {"formula": formula, "factors": "group", "term": "group"}
 
     def layout(self, n: int, random: np.random.Generator) -> Selections:
         group, person, _ = np.indices((self.cells, n, self.trials)).reshape(3, -1)
-        labels, person = numbered(self.cells), person if self.samples else group * n + person
+        labels, person = numbered(self.cells), person if self.within else group * n + person
         return blank_layout(labels, pd.DataFrame({"group": labels}), group, person, "participant")
 
 
@@ -124,7 +138,11 @@ class LikeFit(Plan):
     def __init__(self, fit: RegressionFit, question: dict[str, str]) -> None:
         _check_fit(fit, question)
         data, design = fit.data, fit.design
-        self.population, self.design_effect = fit.population, fit.design_effect
+        self.population = fit.population
+        if not fit.model.family.multinomial:
+            self.design_effect = fit.design_effect
+        elif fit.design_effect > _NOTABLE_EFFECT:
+            issue_warnings([], [_UNSIMULATED.format(fit.design_effect)])
         self.truth = question.get("hypothesis") or f"the term {question['term']}"
         self.labels, self.name = np.array(data.distinct_labels), design.person or ""
         columns = {k: data.column(k) for k in design.formula.columns if k != design.person}
@@ -146,8 +164,8 @@ class LikeFit(Plan):
 
         kinds = {*design.kinds, *["sigma"] * bool(design.varying)}
         scales = [name for name in SCALES if name.removesuffix("_scale") in kinds]
-        self.options = {name: fit.settings[name] for name in ("epsilon", "level", *scales)}
-        self.options["link"] = "free" if fit.population.prior.free_link else fit.model.link
+        self.options = model_options(fit.model) | {k: fit.settings[k] for k in ("level", *scales)}
+        self.options |= {"link": "free"} if fit.population.prior.free_link else {}
         self.options |= {"formula": fit.formula, "factors": factors, **question}
 
     def layout(self, n: int, random: np.random.Generator) -> Selections:

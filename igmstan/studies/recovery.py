@@ -12,17 +12,28 @@ from igmstan._support.seeds import random_stream
 from igmstan._support.text import column_names
 from igmstan.errors import InputError
 from igmstan.estimators.choice import options_of
-from igmstan.models.information_gain import information_gain_model
+from igmstan.models import DEFAULT_MODEL, resolve_model
+from igmstan.models.information_gain import InformationGain
+from igmstan.models.model import Model
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LINK,
     Link,
     check_choice,
-    check_number,
     check_whole,
-    refuse_unused,
 )
-from .simulated import FolderPath, sample_sizes, share_with_error, simulated_datasets, study
+from .simulated import (
+    FolderPath,
+    Values,
+    model_options,
+    refuse_spreads,
+    sample_sizes,
+    share_with_error,
+    simulated_datasets,
+    study,
+    take_spreads,
+    true_logits,
+)
 
 _PAPER_VALUES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _PAPER_SIZES = (20, 40, 60, 80, 100)
@@ -35,12 +46,17 @@ class Recovery:
     fits: pd.DataFrame
     seed: int
 
+    @property
+    def truths(self) -> list[str]:
+        """The columns of `fits` that hold the true parameters, such as `true_a`."""
+        return [name for name in self.fits.columns if name.startswith("true_")]
+
     def summary(self, *, by_truth: bool = False) -> pd.DataFrame:
         """Bias, SD and RMSE of the errors, and coverage, each with its Monte Carlo error.
 
         `failures` counts fits that failed or gave no estimate; they are in no other column.
         """
-        keys = ["parameter", "estimator", "n", *(["true_a", "true_b"] if by_truth else [])]
+        keys = ["parameter", "estimator", "n", *(self.truths if by_truth else [])]
         groups = self.fits.groupby(keys)
         index = pd.MultiIndex.from_tuples([key for key, _ in groups], names=keys)
         return pd.DataFrame([_performance(fits) for _, fits in groups], index)
@@ -92,10 +108,11 @@ def _shared_out(options: dict[str, Any], names: list[str]) -> dict[str, dict[str
 
 
 def recovery_study(
-    a: ArrayLike | None = None,
+    a: Values | None = None,
     b: ArrayLike | None = None,
     n: ArrayLike = _PAPER_SIZES,
     *,
+    model: str | Model = DEFAULT_MODEL,
     replicates: int = 100,
     estimators: str | Sequence[str] | None = None,
     conditions: int = 1,
@@ -107,14 +124,15 @@ def recovery_study(
     folder: FolderPath | None = None,
     **options: Any,
 ) -> Recovery:
-    """Simulate and fit `replicates` data sets at each (a, b) pair and each n.
+    """Simulate and fit `replicates` data sets at each set of true parameters and each n.
 
     Args:
         a, b, n, replicates: by default the study of Stringer et al., with 25 pairs and 5 sizes.
+            For any model, give its parameters by name in place of a and b, as in `simulate`.
         estimators: by default "mle" and "bayes", or "hierarchical" with several conditions.
         conditions, sigma_a, sigma_c: conditions of n people in each data set, and their spreads
-            around (a, b).
-        epsilon, link, seed: as in `fit_bayes`. The first two hold in simulating and in fitting.
+            in logits. Another model's are named alike, as in `sigma_d`.
+        model, epsilon, link, seed: as in `fit_bayes`, both in simulating and in fitting.
         folder: keeps the fits, so that the study can resume or go to a cluster.
         options: for `run_batch`.
 
@@ -124,25 +142,22 @@ def recovery_study(
     >>> study.summary()["bias"].abs().lt(0.01).tolist()
     [True, True]
     """
-    model, sizes = information_gain_model(epsilon, link), sample_sizes(n)
+    model, sizes = resolve_model(model, epsilon, link), sample_sizes(n)
     replicates = check_whole("replicates", replicates, 2, 1_000_000)
     conditions = check_whole("conditions", conditions, 1, 10_000)
-    given = {"sigma_a": sigma_a, "sigma_c": sigma_c}
-    spreads = {name: check_number(name, sigma, 0, 10, 0.5) for name, sigma in given.items()}
-    if (a is None) != (b is None):
-        raise InputError("Give both a and b, or neither for the paper's 25 pairs.")
-    if a is None or b is None:
+    spreads = take_spreads(model, options, sigma_a=sigma_a, sigma_c=sigma_c)
+    if a is None and b is None and isinstance(model, InformationGain):
         a, b, _ = model.derive(np.dstack(np.meshgrid(*[_PAPER_VALUES] * 2, indexing="ij"))).values()
     default = ["hierarchical"] if conditions > 1 else ["mle", "bayes"]
     names = default if estimators is None else column_names(estimators)
     for name in names:
         check_choice("estimator", name, ("mle", "bayes", "hierarchical"))
     if conditions == 1:
-        refuse_unused(recovery_study, "with one condition", **given)
+        refuse_spreads(spreads, "with one condition")
         if "hierarchical" in names:
             raise InputError("The hierarchical estimator needs `conditions` of 2 or more.")
     options_by_estimator = _shared_out(options, names)
-    centres = model.logits_of(a, b).reshape(-1, 2)
+    centres = true_logits(model, a, b)
     total = len(sizes) * len(centres) * replicates * conditions
     check_whole("The number of conditions to simulate", total, 1, 2_000_000)
 
@@ -159,9 +174,8 @@ def recovery_study(
         effect = options.get("design_effect")
         data = simulated_datasets(model, theta, sizes[size, None], random, effect)
         for estimator in names:
-            results = fit_all(
-                data, estimator, epsilon=epsilon, link=link, **options_by_estimator[estimator]
-            )
+            own = model_options(model) | options_by_estimator[estimator]
+            results = fit_all(data, estimator, **own)
             truths: Mapping[str, Any] = true
             if estimator == "hierarchical":
                 truths = {**{f"{name}0": truth for name, truth in true.items()}, **spreads}

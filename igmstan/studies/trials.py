@@ -12,8 +12,7 @@ from igmstan._support.arrays import Bools, Floats, Ints
 from igmstan._support.text import numbered
 from igmstan.errors import InputError
 from igmstan.inference.design_effect import basis_at_estimate, largest_ratio
-from igmstan.inference.regression.design import Design
-from igmstan.inference.regression.population import Population
+from igmstan.inference.regression.population import Population, PopulationPrior
 from igmstan.inference.regression.units import Rows, Units
 from igmstan.models.model import Model
 from igmstan.options import check_whole
@@ -51,26 +50,30 @@ def blank_layout(
 class Trials:
     """The trials of arranged data under a design, without their answers."""
 
-    def __init__(self, layout: Selections, design: Design) -> None:
+    def __init__(self, layout: Selections, prior: PopulationPrior) -> None:
+        design, self.family = prior.design, prior.model.family
         self.layout, self.design, self.units = layout, design, Units(layout, design.person)
         # Each person in each condition, whether or not the design tells people apart.
         self.finest = finest = Units(layout, "participant")
         self.trial = np.arange(len(finest)).repeat(finest.n)
         self.unit = self.trial if design.person else finest.condition[self.trial]
 
-    def log_odds(self, truth: Population, random: np.random.Generator) -> Floats:
-        """Of each card in each trial, at one draw, with new levels of every grouping."""
+    def log_cells(self, truth: Population, random: np.random.Generator) -> Floats:
+        """Of each trial, at one draw, with new levels of every grouping."""
         rows = Rows.of(self.units, self.design, truth.model.parameters)
         truth = truth.with_new_effects(rows, random)
         return np.asarray(truth.log_cells(truth.logits(rows))[0, self.unit], float)
 
     def answered(
-        self, log_odds: Floats, random: np.random.Generator, loadings: Floats = _INDEPENDENT
+        self, log_cells: Floats, random: np.random.Generator, loadings: Floats = _INDEPENDENT
     ) -> Selections:
         """With the columns that the formula uses. `loadings` come from `loadings_for`."""
         layout, condition = self.layout, self.finest.condition[self.trial]
-        noise = random.standard_normal((len(log_odds), 5))
-        pattern = _choices(ndtri(expit(log_odds)), noise, loadings) @ _BITS
+        if self.family.multinomial:
+            pattern = self.family.draw(1, log_cells, 1, random).argmax(axis=1)
+        else:
+            noise = random.standard_normal((len(log_cells), 5))
+            pattern = _choices(ndtri(expit(log_cells)), noise, loadings) @ _BITS
         names = [name for name in self.design.formula.columns if name != self.design.person]
         columns = pd.DataFrame({k: layout.column(k) for k in names}, index=range(len(layout)))
         data = with_answers(layout.labels, columns, condition, pattern)
@@ -93,6 +96,12 @@ def loadings_for(
     """The weakest equal ties between the cards that give trials like these their design effect."""
     if design_effect == 1:
         return _INDEPENDENT
+    if model.family.multinomial:
+        raise InputError(
+            f"The {model.title} already says how a trial's four choices go together, so leave "
+            "design_effect out. For differences between people, give spreads such as "
+            f"sigma_{model.parameters[0]}."
+        )
     rates, noise = expit(log_odds), random.standard_normal((len(log_odds), 5))
     thresholds = ndtri(rates)
     patterns = np.bincount(_choices(thresholds, noise, _INDEPENDENT) @ _BITS, minlength=16)
@@ -107,8 +116,8 @@ def loadings_for(
         raise InputError(
             f"A design effect of {design_effect:.3g} is more than one trial's four choices can "
             f"give here ({most:.3g}). The rest must come from differences between people: give "
-            "sigma_a and sigma_c, or fit a formula with their slopes. Or give a smaller "
-            "design_effect."
+            f"{' and '.join(f'sigma_{name}' for name in model.parameters)}, or fit a formula with "
+            "their slopes. Or give a smaller design_effect."
         )
     if effect(_INDEPENDENT) >= design_effect:
         return _INDEPENDENT

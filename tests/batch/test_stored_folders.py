@@ -39,3 +39,17 @@ def test_a_version_3_folder_opens_and_resumes(tmp_path):
     assert igm.run_batch(SOURCE, folder, **options).outcomes == {"ok": 2}
     table = igm.collect_batch(folder)
     assert table["formula"].nunique() == 1 and table["sigma_a[participant]"].gt(0).all()
+
+
+def test_a_folder_of_a_tree_resumes_under_that_tree(tmp_path):
+    folder = shutil.copytree(STORED / "v3_batch_tree", tmp_path / "batch")
+    assert igm.batch_status(folder).missing == 1
+    source = ROOT / "data" / "simulated_patterns.csv"
+    options = {"dataset_column": "condition", "estimator": "mle", "save_fits": True, "workers": 1}
+    with pytest.raises(igm.InputError, match="the model was the independence model with g_q"):
+        igm.run_batch(source, folder, model="independence", **options)
+    tree = igm.read_tree("independence", "g_q=0.5")
+    assert igm.run_batch(source, folder, model=tree, **options).outcomes == {"ok": 2}
+    data, table = igm.read_selections(source), igm.collect_batch(folder)
+    assert table["g_p"].tolist() == pytest.approx(data.counts[:, 0] / data.n, abs=1e-4)
+    assert igm.load_fit(folder / table["file"][0]).model.parameters == tree.parameters

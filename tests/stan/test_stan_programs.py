@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import twin
-from helpers import CARDS, IGMSTAN, ROOT, code_blocks, run, simulate_population
+from helpers import CARDS, IGMSTAN, PATTERNS, ROOT, code_blocks, run, simulate_population
 from scipy.special import logit
 
 import igmstan as igm
@@ -64,11 +64,11 @@ def test_export_loses_no_edits(tmp_path):
 def run_in_export(programs, tmp_path):
     """Runs a command among the exported files, in a folder with a space in its name."""
 
-    def run_there(source, *command):
+    def run_there(source, *command, options=("--output", "data.json")):
         folder, toolchain = tmp_path / "my study", programs["pooled"].toolchain
         assert run(*IGMSTAN, "stan", "export", folder).returncode == 0
-        output = ["--output", folder / "data.json"]
-        assert run(*IGMSTAN, "stan", "data", ROOT / "data" / source, *output).returncode == 0
+        written = run(*IGMSTAN, "stan", "data", ROOT / "data" / source, *options, cwd=folder)
+        assert written.returncode == 0, written.stderr
         variables = {"PATH": toolchain.environment()["PATH"], "CMDSTAN": toolchain.cmdstan}
         result = run(*command, cwd=folder, **variables)
         assert result.returncode == 0, result.stderr
@@ -85,6 +85,38 @@ def test_the_manuals_cmdstan_commands(run_in_export, tmp_path):
     draws = pd.read_csv(tmp_path / "my study" / "draws_1.csv", comment="#")
     assert draws["a"].mean() == pytest.approx(0.2577, abs=0.002)
     assert re.search(r"(?m)^b +0\.31", printed)
+
+
+@pytest.mark.slow
+def test_the_manuals_tree_commands(run_in_export, tmp_path):
+    """The independence model's posterior is a Beta for each card, so its means are known."""
+    (commands,) = (text for text in code_blocks("stan.md", "sh") if "./tree" in text)
+    options, shell = ["--model", "independence", "--output", "tree.json"], shutil.which("bash")
+    printed = run_in_export("simulated_patterns.csv", shell, "-ec", commands, options=options)
+    means = [float(mean) for mean in re.findall(r"(?m)^centre\[\d\] +(\S+)", printed)]
+    data = igm.read_selections(ROOT / "data" / "simulated_patterns.csv")
+    assert means == pytest.approx((data.counts.sum(axis=0) + 1) / (data.trials + 2), abs=0.01)
+
+
+def test_a_trees_data_have_the_layout_of_the_manual(tmp_path):
+    lines = ["t 0010 0.5*a*a*(1-b)", "t 0000 0.5*a*a*(1-b)", "t 0001 a*a*b", "t 1000 a*(1-a)"]
+    (tmp_path / "mine.eqn").write_text("\n".join([*lines, "t 1111 (1-a)"]))
+    counts = [3, 1, 4, *[0] * 5, 2, *[0] * 6, 7]
+    table = pd.DataFrame([counts, counts], columns=PATTERNS)
+    data = igm.stan_data(table, model=igm.read_tree(tmp_path / "mine.eqn", priors={"b": (2, 3)}))
+    assert [2, 0, 0, 1, 0, 0, 0.5, *[0] * 13] in np.reshape(data["constants"], (5, 20)).tolist()
+    assert data["counts"] == [[2 * count for count in counts]]
+    assert data["shapes"] == [[1, 1], [2, 3]] and (data["K"], data["S"]) == (2, 0)
+    with pytest.raises(igm.InputError, match="`moderators` has no effect"):
+        igm.stan_data(table, model="independence", moderators="age")
+
+
+def test_each_exported_model_is_inside_its_program(programs, tmp_path):
+    igm.export_stan(tmp_path)
+    for name in ("tree", "probability_gain"):
+        function = (tmp_path / f"{name}.stanfunctions").read_text().strip()
+        assert function in (tmp_path / f"{name}.stan").read_text()
+        assert run(programs["pooled"].toolchain.stanc, tmp_path / f"{name}.stan").returncode == 0
 
 
 @pytest.mark.slow
