@@ -1,16 +1,13 @@
-"""The commands on one data set: `fit`, `compare`, `read`, and with them `simulate` and `stan`."""
+"""The commands on one data set: `fit`, `read`, and with them `simulate` and `stan`."""
 
 import json
 import sys
-import warnings
-from typing import Any
 
 import pandas as pd
 
 import igmstan as igm
 from igmstan._support.files import write_file
 from igmstan._support.seeds import resolve_seed
-from igmstan._support.text import format_table
 from igmstan.errors import InputError
 from igmstan.estimators.choice import make_estimator
 from igmstan.estimators.estimator import announced
@@ -19,7 +16,16 @@ from igmstan.fits.regression import RegressionFit
 from igmstan.selections.cards import CARDS, PATTERNS
 from .models import with_model, with_truth
 from .questions import QUESTIONS, answers, check_questions
-from .shared import Given, check_outputs, nested, print_json, read_file, take, with_prior
+from .shared import (
+    Given,
+    check_outputs,
+    check_results,
+    nested,
+    print_json,
+    read_file,
+    take,
+    with_prior,
+)
 
 
 def read(given: Given) -> None:
@@ -45,17 +51,9 @@ def _write_or_print(text: str, output: str | None) -> None:
         print(text, end="")
 
 
-def _check_outputs(given: Given, wanted: Given) -> None:
-    check_outputs(given, wanted.get("report"), wanted.get("save"))
-    if "report" in wanted:
-        from igmstan.report.page import check_report_path
-
-        check_report_path(wanted["report"])
-
-
 def fit(given: Given) -> None:
     wanted, asked = take(given, ["json", "check", "report", "save"]), take(given, QUESTIONS)
-    _check_outputs(given, wanted)
+    check_results(given, wanted)
     data = read_file(given, given.get("moderators", ()))
     usual = "regression" if "formula" in given else "hierarchical" if len(data) > 1 else "bayes"
     estimator = given.pop("estimator", usual)
@@ -90,41 +88,6 @@ def fit(given: Given) -> None:
         result.save(wanted["save"])
     if "report" in wanted:
         igm.write_report(result, wanted["report"])
-
-
-def compare(given: Given) -> None:
-    group, as_json = given.pop("group"), given.pop("json", False)
-    _check_outputs(given, wanted := take(given, ["report"]))
-    data = read_file(given, [group])
-    level, seed = take(given, ["level"]), resolve_seed(given.pop("seed", None))
-    with warnings.catch_warnings(record=True) as caught:
-        differences = igm.group_differences(data, group, seed=seed, **level, **with_prior(given))
-        table = igm.compare_groups(data, group, seed=seed, **with_prior(given))
-    kinds = {str(warning.message): warning.category for warning in caught}
-    for text, kind in kinds.items():
-        warnings.warn(text, kind, stacklevel=1)
-    effect = table.attrs["design_effect"]
-    if as_json:
-        tables = {"hypotheses": nested(table), "differences": nested(differences)}
-        remarks = {"warnings": list(kinds), "notes": list(data.notes)}
-        chosen = {"formula": table.attrs["formula"]} if "formula" in table.attrs else {}
-        print_json(tables | remarks | chosen | {"design_effect": effect, "seed": seed})
-    else:
-        _print_comparison(table, differences, seed)
-    if "report" in wanted:
-        igm.write_report(table, wanted["report"])
-
-
-def _print_comparison(table: Any, differences: Any, seed: int) -> None:
-    formats: Any = {"bayes_factor": "{:.4g}".format, "numerical_error": "{:.1g}".format}
-    shown = table.drop(columns=["prior", "design_effect"])
-    options: Any = {"float_format": "{:.3f}".format, "na_rep": "withheld", "index_names": False}
-    print(shown.to_string(formatters=formats, **options))
-    print(f"\nPrior: {table['prior'].iloc[0]}. Bayes factors are against `same`.")
-    if "formula" in table.attrs:
-        print(f"Formula, if both differ: {table.attrs['formula']}")
-    print(f"Design effect {table.attrs['design_effect']:.3g}. Seed {seed}.")
-    print(f"\nDifferences, if both may differ\n{format_table(differences).to_string()}")
 
 
 def stan_export(given: Given) -> None:

@@ -10,6 +10,9 @@ READING = ["by", "cards", "chosen", "n_column", "layout", "sheet", "decimal", "d
 READING += ["encoding", "keep_totals", "keep_na", "participant", "trial", "where", "blank"]
 SLURM = ("partition", "account", "minutes", "memory_gb", "cpus", "tasks", "array_limit", "wait")
 OF_MODEL = ("restrict", "parameters", "constants", "priors")
+FOR_GROUPS = ("prior", "sigma_scale", "factor_scale", "level")
+_FOR_HIERARCHIES = ("moderators", "factors", "chains", "warmup", "draws", "target_accept")
+FOR_MODELS = ("hierarchical", "by_condition", *_FOR_HIERARCHIES, *OF_MODEL)
 _ESTIMATORS = ["mle", "bayes", "hierarchical", "regression"]
 _WORDS: dict[str, Any] = {"nargs": "+", "action": "extend"}
 Parser = argparse.ArgumentParser
@@ -109,12 +112,19 @@ def _analysis_commands(commands: Any) -> None:
     add.group("the model and its estimator").of_model(*_MODEL)
     _files(add)
 
-    add = _command(commands, "compare", "analysis:compare", "test whether groups differ")
-    add("--by", "the column that names the groups", "COLUMN", dest="group", required=True)
+    add = _command(commands, "compare", "compare:compare", "compare groups, or models")
+    either = _Options(add.parser.add_mutually_exclusive_group(required=True))
+    either("--by", "the column that names the groups", "COLUMN", dest="group")
+    either("--models", "two or more, each as for `fit --model`", "NAME|FILE", nargs="+")
     add.switch("--json", "print JSON in place of tables")
-    add.of_model("prior", "sigma_scale", "factor_scale", "epsilon", "design_effect", "level")
-    add.of_model("link", "seed")
+    add.of_model("epsilon", "link", "design_effect", "seed")
     add("--report", "write a self-contained report", "FILE.html")
+    add.group("with --by").of_model(*FOR_GROUPS)
+    rivals = add.group("with --models")
+    rivals.switch("--hierarchical", "fit each model hierarchically, and leave conditions out")
+    rivals.switch("--by-condition", "a row for each condition and model")
+    rivals.of_model(*_FOR_HIERARCHIES)
+    add.group("for the last of --models").of_model(*OF_MODEL)
     _files(add, "--group-by")
     _files(_command(commands, "read", "analysis:read", "show how a file is read"))
 

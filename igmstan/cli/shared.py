@@ -94,6 +94,15 @@ def check_outputs(given: Given, *outputs: str | None) -> None:
         taken.add(path)
 
 
+def check_results(given: Given, wanted: Given) -> None:
+    """The same for --report and --save."""
+    check_outputs(given, wanted.get("report"), wanted.get("save"))
+    if "report" in wanted:
+        from igmstan.report.page import check_report_path
+
+        check_report_path(wanted["report"])
+
+
 def nested(table: pd.DataFrame) -> dict[str, Any]:
     """A table as nested objects, one level for each of its index's."""
     result: dict[str, Any] = {}

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 from helpers import PATTERNS, ROOT
+from scipy.special import betaln, gammaln
 
 import igmstan as igm
 
@@ -52,6 +53,9 @@ def test_simulated_data_go_into_a_batch(cli, tmp_path):
         (["fit", DATA, "--model", "independence", "--priors", "g_p"], "words such as a=2,8"),
         (["fit", DATA, "--model", "independence", "--priors", "g_p=1"], "must be a pair"),
         (["fit", DATA, "--moderated", "d", "--moderators", "condition"], "choose from 'a', 'c'"),
+        (["compare", DATA, "--by", "condition", "--hierarchical"], "--hierarchical needs --models"),
+        (["compare", DATA, "--models", "independence", "--level", 0.9], "--level needs --by"),
+        (["compare", DATA, "--models", "independence"], "two or more models"),
         (["simulate", "--n", 5], "Give the true values"),
         (["simulate", "--n", 5, *VALUES, "g_p=.1"], "names 'g_p' twice"),
         (["simulate", "--n", 5, *VALUES, "--a", 0.2], "either with --a"),
@@ -74,3 +78,38 @@ def test_setup_builds_the_programs_of_one_model(cli, programs, monkeypatch):
         [p.name for p in own if "tree_log_cells" in p.self_contained()] for own in asked
     )
     assert plain == [] and trees == ["regression", "pooled", "evaluate"]
+
+
+def test_models_are_compared(cli, tmp_path):
+    """Under independence the marginal likelihood is a Beta function for each card."""
+    models = [
+        "--models",
+        "information_gain",
+        "independence",
+        "independence",
+        "--restrict",
+        "g_p=.5",
+    ]
+    report = tmp_path / "models.html"
+    status, out, _ = cli("compare", DATA, *models, "--by-condition", "--json", "--report", report)
+    found, data = json.loads(out), igm.read_selections(DATA)
+    assert status == 0 and [row["parameters"] for row in found["models"].values()] == [4, 8, 6]
+    exact = betaln(data.counts + 1, data.n[:, None] - data.counts + 1).sum(axis=1)
+    exact += gammaln(data.n + 1) - gammaln(data.patterns + 1).sum(axis=1)
+    each = [found["by_condition"][label]["independence"] for label in data.labels]
+    assert [row["log_marginal_likelihood"] for row in each] == pytest.approx(exact, abs=0.05)
+    assert "independence (g_p=.5)" in report.read_text("utf-8")
+    assert "posterior_probability" in cli("compare", DATA, *models[:3])[1]
+
+
+@pytest.mark.slow
+def test_hierarchical_models_are_compared(cli, tmp_path):
+    file, values = (
+        tmp_path / "simulated.csv",
+        ["g_p=.3,.4,.35,.3,.4", "g_not_p=.8", "g_q=.1", "g_not_q=.1"],
+    )
+    cli("simulate", *VALUES[:3], *values, "--n", 60, "--seed", 1, "--output", file)
+    models = ["--models", "independence", "independence", "--restrict", "g_not_p=0.5"]
+    status, out, _ = cli("compare", file, *models, "--hierarchical", "--seed", 1, "--json")
+    found = json.loads(out)
+    assert status == 0 and found["models"]["independence"]["rank"] == 0 and found["seed"] == 1
