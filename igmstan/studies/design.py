@@ -150,7 +150,7 @@ def design_study(
         a, fit = None, a
     if n is None or (a is None and b is None) == (fit is None):
         raise InputError(
-            "Give a, b and n, or else the parameters by name or an earlier fit, and n=[...]."
+            "Give a, b and n, or the parameters by name and n=[...], or else an earlier fit and n."
         )
     sizes = np.unique(sample_sizes(n))
     threshold = check_number("threshold", threshold, 1, 1e100, 10)
