@@ -79,6 +79,7 @@ def check_outputs(given: Given, *outputs: str | None) -> None:
     if not any(outputs):
         return
     sources = [*given.get("files", []), _cards_file(given), given.get("source"), given.get("fit")]
+    sources += [given.get("model"), *given.get("models", [])]
     taken = {Path(source).expanduser().resolve() for source in sources if source}
     folders = [path for path in taken if path.is_dir()]
     taken |= {path.resolve() for folder in folders for path in files_in(folder)[0]}
@@ -91,6 +92,15 @@ def check_outputs(given: Given, *outputs: str | None) -> None:
         if path.is_dir():
             raise InputError(f"{output} is a folder. Give a file's name.")
         taken.add(path)
+
+
+def check_results(given: Given, wanted: Given) -> None:
+    """The same for --report and --save."""
+    check_outputs(given, wanted.get("report"), wanted.get("save"))
+    if "report" in wanted:
+        from igmstan.report.page import check_report_path
+
+        check_report_path(wanted["report"])
 
 
 def nested(table: pd.DataFrame) -> dict[str, Any]:
