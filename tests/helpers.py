@@ -17,6 +17,8 @@ STORED = ROOT / "tests" / "stored"
 FILES = ROOT / "tests" / "files"
 SHARED = ROOT.parent / "shared" / "data"
 CARDS = ["p", "not_p", "q", "not_q"]
+# How many studies to simulate where each takes seconds to fit.
+STUDIES = int(os.environ.get("IGMSTAN_TEST_STUDIES", "40"))
 IGMSTAN = [sys.executable, "-m", "igmstan"]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 

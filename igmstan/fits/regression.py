@@ -101,7 +101,15 @@ class RegressionFit(PosteriorFit):
         Other predictors are at their centre, or at their value in `at`. A number is shown one SD
         above and below its mean, or at the values that `at` lists for it.
         """
-        return cells.levels(self.population, self.settings["level"], names, at or {})
+        return self._shown(cells.levels(self.population, self.settings["level"], names, at or {}))
+
+    @property
+    def _has_no_answer(self) -> bool:
+        return self.has_several_modes and not self.diagnostics.converged
+
+    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Where the modes have no weights, no point stands for them all."""
+        return table.assign(estimate=np.nan) if self._has_no_answer else table
 
     def contrasts(
         self, *names: str, by: str | Sequence[str] = (), at: Mapping[str, object] | None = None
@@ -111,7 +119,9 @@ class RegressionFit(PosteriorFit):
         With `by` they are simple effects: one set in each combination of those predictors.
         """
         level = self.settings["level"]
-        return cells.contrasts(self.population, level, names, column_names(by), at or {})
+        table = cells.contrasts(self.population, level, names, column_names(by), at or {})
+        table.attrs["meanings"] = {**self.model.meanings}
+        return self._shown(table)
 
     def conditions(self) -> pd.DataFrame:
         """`summary()` for each condition, indexed by its label and then by parameter."""
@@ -119,7 +129,7 @@ class RegressionFit(PosteriorFit):
 
     @cached_property
     def _conditions(self) -> pd.DataFrame:
-        return self._groups_table("condition", ())
+        return self._shown(self._groups_table("condition", ()))
 
     def effects(self, grouping: str | None = None) -> pd.DataFrame:
         """For each level of a grouping, such as each participant: a, b, c, and its own effects.
@@ -131,7 +141,7 @@ class RegressionFit(PosteriorFit):
         table, level = self._groups_table(name, columns), self.settings["level"]
         own = cells.effects(self.population, self.units, self.rows, columns, level)
         labels = table.index.unique(0)
-        both = pd.concat([table, own.rename_axis(table.index.names)])
+        both = self._shown(pd.concat([table, own.rename_axis(table.index.names)]))
         return both.iloc[
             np.argsort(labels.get_indexer(both.index.get_level_values(0)), kind="stable")
         ]
@@ -359,7 +369,7 @@ class RegressionFit(PosteriorFit):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = super().tables()
-        if self.design.terms and (self.diagnostics.converged or not self.has_several_modes):
+        if self.design.terms and not self._has_no_answer:
             main = (levels := self.levels())[levels.index.isin(self.model.main, "parameter")]
             tables["At each level"] = format_table(main)
             tables["Contrasts (medians)"] = format_table(self.contrasts())

@@ -121,9 +121,7 @@ def _of_terms(fit: RegressionFit) -> Iterator[Picture]:
         panels = [partial(draw, fit, name, *by, parameter=k) for k in fit.model.main]
         yield Picture(f"{shown} {', by '.join([name, *by])}.", height, panels)
     if design.terms:
-        contrasts = fit.contrasts()
-        contrasts.attrs["meanings"] = {**fit.model.meanings}
-        yield from of_differences(contrasts)
+        yield from of_differences(fit.contrasts())
 
 
 def _height(rows: int) -> float:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import twin
-from helpers import BITS, CARDS, PATTERNS, simulate_trials, with_rates
+from helpers import BITS, CARDS, PATTERNS, STUDIES, simulate_trials, with_rates
+from scipy.stats import binom
 
 import igmstan as igm
 
@@ -166,7 +167,7 @@ def test_bootstrap_intervals_cover_with_few_people(people, trials):
 def test_a_hierarchical_contrast_when_people_answer_in_several_conditions(sizes, trials):
     """Two groups answer eight items, and each pair of a group and an item is a condition."""
     random, excluded = np.random.default_rng(1), []
-    for _ in range(200):
+    for _ in range(STUDIES // 2):
         table = simulate_trials(sum(sizes), np.repeat(trials, sizes), (1, 1.2), random)
         group = np.where(table["participant"] < sizes[0], "x", "y")
         data = igm.read_selections(
@@ -175,4 +176,4 @@ def test_a_hierarchical_contrast_when_people_answer_in_several_conditions(sizes,
         found = igm.group_differences(data, "group", seed=1)
         excluded.append((found["lower"] > 0) | (found["upper"] < 0))
     print(sizes, trials, "exclude zero", np.mean(excluded, axis=0))
-    assert np.mean(excluded, axis=0).max() <= 0.07
+    assert np.sum(excluded, axis=0).max() <= binom.ppf(0.95, len(excluded), 0.05)

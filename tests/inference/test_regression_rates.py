@@ -3,12 +3,10 @@
 With IGMSTAN_TEST_STUDIES=200, `pytest -m slow -rP` on this file prints the figures of the manual.
 """
 
-import os
-
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BITS, simulate_experiment
+from helpers import BITS, STUDIES, simulate_experiment
 
 import igmstan as igm
 from igmstan.estimators.choice import make_estimator
@@ -17,7 +15,6 @@ from igmstan.inference.regression.dependence import regression_design_effect
 FORMULA = "group * content + (1 | participant)"
 # Invented: p and not-p are seldom chosen together, and not-p goes with not-q.
 ODDS = np.exp(2.2 * BITS[:, 1] * BITS[:, 3] - 1.5 * BITS[:, 0] * BITS[:, 1])
-STUDIES = int(os.environ.get("IGMSTAN_TEST_STUDIES", "40"))
 
 
 def design_effect(table, formula=FORMULA):

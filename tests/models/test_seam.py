@@ -6,17 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BITS, PATTERNS
+from helpers import BITS, CARDS, PATTERNS
 from scipy import stats
 from scipy.special import expit
 
 import igmstan as igm
 from igmstan.estimators.choice import make_estimator
-from igmstan.models import MODELS
 from igmstan.models.families import MULTINOMIAL
 from igmstan.models.information_gain import information_gain_model
 from igmstan.models.model import Model
-from igmstan.selections.data import CellCounts
 
 
 def saturated(x, y):
@@ -109,7 +107,7 @@ class Unaccelerated(Model):
         tuned = information_gain_model()
         for name in ("name", "title", "family", "cells", "parameters", "stan_file", "constants"):
             setattr(self, name, getattr(tuned, name))
-        self.derive = tuned.derive
+        self.derive, self.program = tuned.derive, tuned.program
 
     uniform = ((1, 2), (1, 1))
 
@@ -120,11 +118,14 @@ def assert_agrees(found, expected):
     assert (gaps[["lower", "upper"]] < 0.3).all(axis=None)
 
 
-@pytest.mark.parametrize("prior", ["uniform", igm.BetaPrior((2, 8), (3, 5))])
-def test_the_generic_pooled_program_agrees_with_quadrature(example, prior):
-    fit = make_estimator("bayes", {"prior": prior}, Unaccelerated()).fit(example[0], 1)
-    assert fit.method == "nuts" and fit.diagnostics.converged
-    exact = igm.fit_bayes(example[0], prior=prior, method="exact", seed=1)
+@pytest.mark.parametrize(("method", "used"), [("nuts", "nuts"), (None, "importance")])
+def test_the_methods_for_any_model_agree_with_quadrature(example, method, used):
+    fit = make_estimator("bayes", {"method": method}, Unaccelerated()).fit(example[0], 1)
+    assert fit.method == used and fit.diagnostics.converged
+    exact = igm.fit_bayes(example[0], method="exact", seed=1)
+    assert (
+        abs(fit.log_marginal_likelihood - exact.log_marginal_likelihood) < 2 * fit.numerical_error
+    )
     assert_agrees(fit.summary(), exact.summary())
     assert igm.check_fit(fit).p_value == pytest.approx(igm.check_fit(exact).p_value, abs=0.04)
 
@@ -140,39 +141,84 @@ def test_the_generic_hierarchical_program_agrees_with_quadrature(example, option
     assert_agrees(fit.summary(), integrated.summary())
 
 
-class Independence(Model):
-    """What "Adding a model" in the manual asks for, with four parameters and another family."""
-
-    name, title = "independence", "independence model"
-    family, cells, parameters = MULTINOMIAL, tuple(PATTERNS), ("w", "x", "y", "z")
-    stan_file = Path(__file__).with_name("independence.stanfunctions")
-    constants = tuple(BITS.ravel().tolist())
+def test_the_search_for_any_model_agrees_with_the_table():
+    """An interior maximum, one on the edge c = 0, and one with few people."""
+    counts, n = [[754, 137, 522, 215], [95, 8, 90, 9], [20, 3, 6, 18]], [845, 100, 25]
+    data, columns = (
+        igm.read_selections(pd.DataFrame(counts, columns=CARDS).assign(n=n)),
+        ["log_likelihood"],
+    )
+    columns += [f"{name}{end}" for name in "ac" for end in ("", "_lower", "_upper", "_sd")]
+    plain = Unaccelerated()
+    del plain.derive
+    found, tuned = (
+        make_estimator("mle", {}, plain).table(data, range(3)),
+        igm.fit_many(data, estimator="mle"),
+    )
+    assert found[columns].to_numpy() == pytest.approx(
+        tuned[columns].to_numpy(), abs=2e-3, nan_ok=True
+    )
+    assert found["edge"].tolist() == tuned["edge"].tolist()
 
 
 @pytest.mark.slow
-def test_a_new_model_needs_one_stan_function_and_one_class(tmp_path, monkeypatch):
-    monkeypatch.setitem(MODELS, "independence", Independence)
-    model, random, centre = Independence(), np.random.default_rng(1), np.array([1.5, -1.5, 0.5, -1])
+def test_a_new_model_needs_one_stan_function(tmp_path, monkeypatch):
+    file = Path(__file__).with_name("independence.stanfunctions")
+    model = igm.read_stan_model(file, ["w", "x", "y", "z"], constants=BITS.ravel())
+    random, centre = np.random.default_rng(1), np.array([1.5, -1.5, 0.5, -1])
     rates = expit(random.normal(centre, 0.4, (20, 4)))[:, None]
     patterns = random.multinomial(60, np.where(BITS, rates, 1 - rates).prod(axis=2))
-    labels = tuple(map(str, range(20)))
-    data = CellCounts(patterns, np.full(20, 60), labels, pd.DataFrame(index=range(20)))
+    data, selected = (
+        igm.read_selections(pd.DataFrame(patterns, columns=PATTERNS)),
+        patterns[0] @ BITS,
+    )
 
-    pooled, selected = make_estimator("bayes", {}, model).fit(data[0], 1), patterns[0] @ BITS
-    exact = stats.beta(1 + selected, 61 - selected)
+    best = igm.fit_mle(data[0], model=model, seed=1)
+    assert best.summary()["estimate"].tolist() == pytest.approx(selected / 60, abs=1e-4)
+    pooled, exact = (
+        igm.fit_bayes(data[0], model=model, seed=1),
+        stats.beta(1 + selected, 61 - selected),
+    )
     ends = {"lower": exact.ppf(0.025), "upper": exact.ppf(0.975)}
     expected = pd.DataFrame({"mean": exact.mean(), "sd": exact.std(), **ends}, model.parameters)
     assert_agrees(pooled.summary(), expected)
+    assert (
+        abs(igm.bayes_factor(pooled, igm.fit_bayes(data[0], model="independence", seed=1)).log)
+        < 0.03
+    )
 
-    options = {"moderated": model.parameters, "level": 0.999}
-    apart = make_estimator("hierarchical", options, model).fit(data, 1)
+    apart = igm.fit_hierarchical(data, model=model, level=0.999, seed=1)
     truth, summary = [*expit(centre), *[0.4] * 4], apart.summary()
     assert ((summary["lower"] < truth) & (truth < summary["upper"])).all()
     for fit in (pooled, apart):
         assert fit.diagnostics.converged and igm.check_fit(fit).p_value > 0.01
         fit.save(tmp_path / "fit.nc")
-        loaded = igm.load_fit(tmp_path / "fit.nc")
-        assert repr(loaded) == repr(fit) and loaded.predictive(20).equals(fit.predictive(20))
-        igm.write_report(loaded, tmp_path / "report.html")
-    with pytest.raises(igm.InputError, match="needs quadrature"):
-        igm.bayes_factor(pooled, pooled)
+        with monkeypatch.context() as elsewhere:
+            elsewhere.setenv("IGMSTAN_CACHE", str(tmp_path / "empty"))
+            loaded = igm.load_fit(tmp_path / "fit.nc")
+            assert repr(loaded) == repr(fit) and loaded.predictive(20).equals(fit.predictive(20))
+            igm.write_report(loaded, tmp_path / "report.html")
+            with pytest.raises(igm.InputError, match="a stored fit never builds code"):
+                igm.fit_mle(data, model=loaded.model)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("real f(real x) { return x; }", "must define matrix model_log_cells"),
+        ("matrix model_log_cells(matrix theta, vector constants) {\n  return thet;\n}", "line 2"),
+    ],
+)
+def test_a_stan_file_that_is_no_model_is_refused(tmp_path, text, message):
+    (tmp_path / "mine.stanfunctions").write_text(text)
+    with pytest.raises(igm.InputError, match=message):
+        igm.read_stan_model(tmp_path / "mine.stanfunctions", ["a"])
+
+
+@pytest.mark.slow
+def test_a_function_that_gives_no_probabilities_is_refused():
+    file = Path(__file__).with_name("independence.stanfunctions")
+    with pytest.raises(igm.InputError, match="sum to 1"):
+        igm.read_stan_model(file, list("wxyz"), constants=np.ones(64))
+    with pytest.raises(igm.InputError, match=r"independence\.stanfunctions"):
+        igm.read_stan_model(file, list("wxy"), constants=BITS.ravel())

@@ -16,6 +16,7 @@ from scipy.special import logit
 import igmstan as igm
 from igmstan.backend.programs import build, load_program
 from igmstan.models.information_gain import default_programs, information_gain_model
+from igmstan.models.tree import Tree
 
 ONCE = "sample num_warmup=0 num_samples=1 adapt engaged=0 algorithm=fixed_param"
 GAINS = [f"gain_{card}" for card in CARDS]
@@ -172,7 +173,9 @@ def test_every_function_is_in_the_manual():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "program", [p for p in default_programs() if p.stanc_flags], ids=lambda p: p.name
+    "program",
+    [*(p for p in default_programs() if p.stanc_flags), Tree.program("regression")],
+    ids=lambda p: p.name,
 )
 def test_stancs_optimiser_changes_no_density_or_gradient(program, example, tmp_path):
     builds = [*build(program), *build(replace(program, stanc_flags=()))]
@@ -187,6 +190,10 @@ def test_stancs_optimiser_changes_no_density_or_gradient(program, example, tmp_p
         "pooled": [(pooled, 2), (pooled | {"jeffreys": 1}, 2)],
         "hierarchical": [(plain, 52), (igm.stan_data(example, moderators="content"), 54)],
     }
+    if program is Tree.program("regression"):
+        # Unlike a single row, several show a matrix product that was taken elementwise.
+        own = {"formula": "content + (1 | item)", "model": "heuristic_analytic"}
+        cases["regression"] = [(igm.stan_data(trials, **own), 63)]
     for data, size in cases[program.name]:
         points = {"params_r": random.normal(0, 1.5, (20, size)).tolist()}
         (tmp_path / "at.json").write_text(json.dumps(points))

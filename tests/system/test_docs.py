@@ -73,6 +73,11 @@ def near(found, expected, tolerance):
 
 # What each page's examples must have made: the paper's figures, a simulated truth, or its own text.
 EXPECTED = {
+    "models.md": lambda made: (
+        made["mine"].parameters == ("m", "f")
+        and len(made["smaller"].parameters) == 8
+        and code_blocks("models.md", "stan")[0] in made["file"].read_text()
+    ),
     "README.md": lambda m: "G2 = 4.29" in m["out"] and Path("report.html").stat().st_size,
     "checks.md": lambda m: m["checks"].independence.df == 11 * len(m["data"]),
     "cluster.md": lambda m: (
