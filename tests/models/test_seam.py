@@ -141,8 +141,9 @@ def test_the_generic_hierarchical_program_agrees_with_quadrature(example, option
     assert_agrees(fit.summary(), integrated.summary())
 
 
+@pytest.mark.slow
 def test_the_search_for_any_model_agrees_with_the_table():
-    """An interior maximum, one on the edge c = 0, and one with few people."""
+    """An interior maximum, one in the corner a = c = 0, and one with few people."""
     counts, n = [[754, 137, 522, 215], [95, 8, 90, 9], [20, 3, 6, 18]], [845, 100, 25]
     data, columns = (
         igm.read_selections(pd.DataFrame(counts, columns=CARDS).assign(n=n)),

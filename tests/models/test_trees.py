@@ -94,7 +94,7 @@ def test_a_file_as_programs_write_it_is_the_same_tree(read, change, encoding):
     ("old", "new", "message"),
     [
         ("wst s0001 a*c*(1-d)*(1-s)*i\n", "", r"lacks a branch a\*c\*i\*\(1-d\)\*\(1-s\)"),
-        ("s1000 a*c*d*s*i", "s1000 a*c*d*S*i", "Look at line 17"),
+        ("s1000 a*c*d*s*i", "s1000 a*c*d*S*i", "Look at line 9 or 17"),
         ("s1000 a*c*d*s*i", "s1000 a*c*d*s*i\nwst s1000 a*c*d*s*i", "line 17 or 18"),
         ("s1000 a*c*d*s*i", "s1000 1-a*c", "line 17 has the factor '1-a'"),
         ("s1000 a*c*d*s*i", "s1000 a c", "line 17 has the factor 'a c'"),

@@ -30,6 +30,7 @@ _NEARLY = 1.92
 _PROFILE_TOLERANCE, _PEAK_TOLERANCE = 2e-3, 1e-4
 # How far a parameter is moved to see whether the others can make up for it.
 _NUDGE = 0.06
+_NEAR_A_CORNER = 4.5
 
 
 def searched_maxima(
@@ -45,7 +46,7 @@ def _maxima(
     model: Model, level: float | None, near: Floats | None, counts: Counts, n: Counts
 ) -> Columns:
     peaks, values = all_peaks(model, counts, n, None if near is None else expit(near))
-    best, top, size = peaks[:, 0], values[:, 0], len(model.parameters)
+    best, top = peaks[:, 0], values[:, 0]
     equal = top - _EQUAL - 1e-11 * n
     hessian = expand(model, counts, n, best).hessian
     loose = _unidentified(model, counts, n, best, hessian, equal)
@@ -55,10 +56,7 @@ def _maxima(
     loose |= differs & (ridge := np.asarray(loose.any(axis=1)))[:, None]
     close = np.asarray((gaps > 0.2).any(axis=2) & (values > top[:, None] - _NEARLY))
 
-    # Newton's method stops just short of an edge, so ask whether the edge is as good.
-    moved = np.where(np.eye(size), np.copysign(EDGE, best)[:, None], best[:, None])
-    there = model.family.log_kernel(counts[:, None], n[:, None], model.log_cells(logits_at(moved)))
-    on_edge = (there >= equal[:, None]) & ~loose
+    on_edge = _on_edges(model, counts, n, best, equal) & ~loose
     estimates = np.where(on_edge, best > 0, np.where(loose, np.nan, rates_at(best)))
 
     regular = ~(on_edge | loose).any(axis=1)
@@ -84,6 +82,20 @@ def _maxima(
         "second_peak": np.asarray(close.any(axis=1) & ~differs.any(axis=1) & regular),
         "_logits": logits_at(best),
     }
+
+
+def _on_edges(model: Model, counts: Counts, n: Counts, best: Floats, equal: Floats) -> Bools:
+    """Newton's method stops just short of an edge, so ask whether the edge is as good.
+
+    In a corner only the parameters' ratios may matter, so all that are near one also move in step.
+    """
+    theta, size = logits_at(best), best.shape[1]
+    alone = np.where(np.eye(size), logits_at(np.copysign(EDGE, best))[:, None], theta[:, None])
+    near = np.abs(theta) > _NEAR_A_CORNER
+    moved = np.hstack([alone, (theta + near * np.copysign(_NEAR_A_CORNER, theta))[:, None]])
+    values = model.family.log_kernel(counts[:, None], n[:, None], model.log_cells(moved))
+    reached = values >= equal[:, None]
+    return np.asarray(reached[:, :-1] | (reached[:, -1:] & near))
 
 
 def _unidentified(

@@ -116,7 +116,9 @@ def weighted_posterior(
     """For one row of counts, until `ess` is reached. `peaks` are the likelihood's, in logits."""
     target = _Target(model, shapes, counts, n, random)
     inside = np.log(n + 2)
-    mixture, wide = _tempered(target, _probits(peaks.clip(-inside, inside)))
+    # A single fit can afford more care than a row of a table, and its small modes show in its SDs.
+    care = int(np.clip(ess // 2500, 1, 3))
+    mixture, wide = _tempered(target, _probits(peaks.clip(-inside, inside)), care * _PARTICLES)
     for refit in range(1, _MOST_REFITS + 1):
         points, log_weights = target.sample(
             mixture.joined(wide, 2 * _WIDE_SHARE), _BATCH * min(refit + 1, 4)
@@ -128,21 +130,21 @@ def weighted_posterior(
         # Flattened weights give a small mode enough points for a component of its own.
         wide = wide.refitted(points, softmax(capped / 2), _COMPONENTS, 2)
         mixture = mixture.refitted(points, softmax(capped), most, 4)
-        if share * refit >= _GOOD_SHARE:
+        if refit >= care and share * refit >= _GOOD_SHARE:
             break
     batches = []
     for _ in range(_MOST_BATCHES + int(ess) // 200):
         batches.append(target.sample(mixture.joined(wide, _WIDE_SHARE), _BATCH))
         found = Weighted(np.empty(0), np.concatenate([weights for _, weights in batches]))
-        if len(batches) > 1 and found.ess >= ess and found.is_reliable:
+        if len(batches) >= 2 * care and found.ess >= ess and found.is_reliable:
             break
     return found._replace(theta=_logits(np.vstack([points for points, _ in batches])))
 
 
-def _tempered(target: _Target, peaks: Floats) -> tuple[Mixture, Mixture]:
+def _tempered(target: _Target, peaks: Floats, size: int) -> tuple[Mixture, Mixture]:
     """The mixture that fits the particles at the end, and the one from about halfway."""
     random, power = target.random, 0.0
-    values = target.evaluate(points := target.from_prior(_PARTICLES))
+    values = target.evaluate(points := target.from_prior(size))
     at_peaks, mixture = (
         target.evaluate(peaks),
         Mixture.around(points, np.full(len(points), 1 / len(points))),
@@ -153,7 +155,7 @@ def _tempered(target: _Target, peaks: Floats) -> tuple[Mixture, Mixture]:
         rise = _largest_rise(values[1], 1 - power)
         power = 1 if rise == 1 - power else power + rise
         mixture = mixture.refitted(points, softmax(rise * values[1]), _COMPONENTS, 3)
-        chosen = resampled(rise * values[1], _PARTICLES, random)
+        chosen = resampled(rise * values[1], size, random)
         points, values = points[chosen], values[:, chosen]
         if power < 1:
             # A narrow peak may be the highest, and yet hold no particle when the valleys form.
