@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from igmstan.errors import InputError, UnusedOptionError
 
@@ -19,11 +19,10 @@ _refusing_unused = ContextVar("refusing_unused", default=True)
 
 
 Link = Sequence[float]
-Value = TypeVar("Value")
 
 
 @contextmanager
-def setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
+def setting[Value](variable: ContextVar[Value], value: Value) -> Iterator[None]:
     """Set a variable, and restore it afterwards."""
     token = variable.set(value)
     try:

@@ -20,11 +20,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
-    """ArviZ 0.23 writes a file on the day's first import, so the workers must not race for it."""
-    import arviz  # noqa: F401
-
-
 @pytest.fixture(scope="session")
 def programs():
     """The built programs, by name. A fit builds what it needs by itself."""

@@ -2,13 +2,12 @@
 
 import numpy as np
 from numpy import typing as npt
-from typing_extensions import TypeAliasType
 
-ArrayLike = TypeAliasType("ArrayLike", npt.ArrayLike)
-Floats = TypeAliasType("Floats", npt.NDArray[np.float64])
-Ints = TypeAliasType("Ints", npt.NDArray[np.int64])
-Bools = TypeAliasType("Bools", npt.NDArray[np.bool_])
+type ArrayLike = npt.ArrayLike
+type Floats = npt.NDArray[np.float64]
+type Ints = npt.NDArray[np.int64]
+type Bools = npt.NDArray[np.bool_]
 # Whole as observed, and fractions once a design effect has divided them.
-Counts = TypeAliasType("Counts", npt.NDArray[np.int64 | np.float64])
+type Counts = npt.NDArray[np.int64 | np.float64]
 # The results of many data sets, with a row for each.
 Columns = dict[str, np.ndarray]

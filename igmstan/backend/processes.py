@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
@@ -84,8 +84,6 @@ def explained(doing: str) -> Iterator[None]:
         raise failure(doing, str(error)) from error
 
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 # A signal that lands on another thread is handled only when the main one wakes.
 _LONGEST_WAIT = 0.2
@@ -116,7 +114,7 @@ class Workspace:
         if child.returncode:
             raise failure(self.doing, child.stdout, child.returncode)
 
-    def map(
+    def map[Item, Result](
         self,
         task: Callable[[Item], Result],
         items: Iterable[Item],

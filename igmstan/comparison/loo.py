@@ -1,6 +1,5 @@
 """The table of a comparison that leaves groups out, and its words."""
 
-import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -32,9 +31,7 @@ def loo_table(results: Mapping[str, Any]) -> pd.DataFrame:
         columns["dse"] = np.sqrt(behind.shape[1] * behind.var(axis=1))
     # Weights sum to 1, which would say that a missing fit deserves none.
     if len(known) == len(results):
-        # ArviZ's own table changes its columns, signs and rounding between versions.
-        exact = {"round_to": "none"} if "round_to" in inspect.signature(compare).parameters else {}
-        weights = compare(known, method="stacking", **exact)["weight"]
+        weights = compare(known, method="stacking", round_to="none")["weight"]
         columns["weight"] = [float(weights[name]) for name in known]
     order = [*known, *(name for name in results if name not in known)]
     table = pd.DataFrame(columns, index=[*known]).reindex(index=order, columns=_COLUMNS)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,6 @@ _UNCONVERGED = (
     "identified. Do not report these numbers; restrict the model."
 )
 _FLAGS = ("_heterogeneity", "misfit", "weakly_identified", "unconverged", "_unidentified", *_SHAPES)
-Result = TypeVar("Result", bound=Fit)
 
 
 class Estimator(ABC):
@@ -85,7 +84,7 @@ class Estimator(ABC):
         return settings | {"design_effect_estimated": is_estimated(data, self.design_effect)}
 
 
-def announced(fit: Result) -> Result:
+def announced[Result: Fit](fit: Result) -> Result:
     """Issue a fit's warnings, for a public function that returns it."""
     issue_warnings(fit.complaints, fit.warnings[len(fit.complaints) :])
     return fit

@@ -18,7 +18,6 @@ from igmstan._support.seeds import random_stream, resolve_seed
 from igmstan._support.text import column_names, format_table
 from igmstan.backend.programs import build, load_program
 from igmstan.errors import InputError
-from igmstan.fits.posterior import arviz_container
 from igmstan.inference.design_effect import design_effect_for
 from igmstan.inference.draw_summaries import describe_draws
 from igmstan.inference.nuts import Diagnostics, Request, run_chains
@@ -176,11 +175,11 @@ class StanRun:
         return self.estimates.rename_axis("parameter").copy()
 
     def to_arviz(self) -> Any:
-        """The installed ArviZ's own container."""
+        """The draws in ArviZ's groups, as an xarray DataTree."""
         from arviz_base import from_dict
 
         groups = {"posterior": self.draws, "sample_stats": self.sampler_statistics}
-        return arviz_container(from_dict(groups, sample_dims=["chain", "draw"]))
+        return from_dict(groups, sample_dims=["chain", "draw"])
 
     def __repr__(self) -> str:
         table = format_table(self.estimates).to_string(max_rows=40)

@@ -157,14 +157,14 @@ class PosteriorFit(Fit):
         return loo(tree, pointwise=True)
 
     def to_arviz(self) -> Any:
-        """The installed ArviZ's own container: InferenceData before 1.0, and then DataTree."""
+        """The draws and data in ArviZ's groups, as an xarray DataTree."""
 
         def widened(values: Any) -> Any:
             # A copy too, so that changing the container leaves the fit as it was.
             return values.astype({"f": float, "i": np.int64}.get(values.dtype.kind, values.dtype))
 
         tree = self.data_tree(by_condition=self._is_replicated_in_full)
-        return arviz_container(tree.map_over_datasets(lambda group: group.map(widened, True)))
+        return tree.map_over_datasets(lambda group: group.map(widened, True))
 
     def _groups_of_draws(self, by_condition: bool) -> dict[str, Variables]:
         statistics: Variables = {k: (BY_DRAW, v) for k, v in self.sampler_statistics.items()}
@@ -215,12 +215,3 @@ class PosteriorFit(Fit):
     def _interval_facts(self) -> str:
         kind, percent = self.settings["estimate"], 100 * self.settings["level"]
         return f"Estimates are {kind}s, with {percent:g}% equal-tailed intervals."
-
-
-def arviz_container(tree: Any) -> Any:
-    """A DataTree as the installed ArviZ wants it."""
-    import arviz  # only here: before 1.0 its import is slow, and races in parallel workers
-
-    if int(arviz.__version__.split(".")[0]) >= 1:
-        return tree
-    return arviz.InferenceData(**{name: node.to_dataset() for name, node in tree.items()})

@@ -72,7 +72,8 @@ def read_tree(
             names = [*dict.fromkeys(name for line in lines for name, _ in line.powers)]
             _check_sum(lines, names)
         except InputError as error:
-            raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+            where = "" if str(path) in str(error) else f"{path}: "
+            raise InputError(f"{where}{error}") from None
         label, title = path.stem, f"tree {path.stem}"
     lines = _restricted(lines, names, rules)
     free, branches = _branches(lines, names)

@@ -68,7 +68,7 @@ class Table:
         reach = np.array([self.reach_a, self.reach_c])
         nodes = self._weights((np.clip(ends, -reach, reach) + reach).ravel(), 0)[0]
         first, last = nodes.reshape(2, 2)
-        return self._coefficients[tuple(map(slice, first, last + _DEGREE + 1))], first
+        return self._coefficients[tuple(map(slice, first, last + _DEGREE + 1, strict=True))], first
 
     def fold(self, logit_a: Floats, logit_c: Floats) -> tuple[Floats, Floats]:
         """A point inside the table with the same log odds.

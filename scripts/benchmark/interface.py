@@ -1,7 +1,5 @@
 """Every public function and command, on a usual input and on one ten times as large."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import sys

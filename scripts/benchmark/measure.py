@@ -1,7 +1,5 @@
 """Stopwatches."""
 
-from __future__ import annotations
-
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Simulated data to time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

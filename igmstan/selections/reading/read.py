@@ -8,7 +8,6 @@ from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
-from typing_extensions import TypeAliasType
 
 from igmstan._support.arrays import ArrayLike
 from igmstan._support.text import column_names, count_of
@@ -162,7 +161,7 @@ def _refuse_unused_in_layout(columns: Columns) -> None:
         refuse_unused(read_selections, "when no column has its names", cards=faces or None)
 
 
-Data = TypeAliasType("Data", Selections | Source | Mapping[str, ArrayLike] | ArrayLike)
+type Data = Selections | Source | Mapping[str, ArrayLike] | ArrayLike
 
 
 def as_selections(data: Data, n: ArrayLike | None, moderators: Sequence[str] = ()) -> Selections:
