@@ -89,14 +89,13 @@ class MaximumLikelihood(PooledEstimator):
         columns = many_maxima(self.model, self.resolution, self.level, *pool.effective)
         deviance, free = -2 * columns["log_likelihood"], len(self.model.parameters)
         bic = free * np.log(pool.totals.people_in_each) + deviance
-        loose = np.isnan([columns[name] for name in self.parameters]).any(axis=0)
-        return columns | {"aic": 2 * free + deviance, "bic": bic, "_unidentified": loose}
+        return columns | {"aic": 2 * free + deviance, "bic": bic}
 
     def fit(self, data: Selections, seed: int) -> MLEFit:
         pool, interval, notes = self.pool(data := self.model.observed(data)), self.interval, []
         totals, row = pool.totals, self.solve(pool)
         units = totals.people if totals.people > 1 else totals.trials
-        if interval != "profile" and np.isnan([row[f"{k}_sd"] for k in self.parameters]).any():
+        if interval != "profile" and any(np.isnan(row[f"{k}_sd"]) for k in self.parameters):
             notes = [f"No {interval} interval is valid on an edge, so these are profile intervals."]
         elif interval == "wald" and row.get("second_peak"):
             notes = ["A Wald interval would miss the second peak, so these are profile intervals."]

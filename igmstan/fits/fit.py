@@ -142,7 +142,7 @@ class Fit(ABC):
     def log_cells(self, draws: Ints) -> Floats:
         """The model's log cells at some draws, by draw, unit and cell."""
         if "log_cells" in self.kept:
-            return self.kept["log_cells"][draws]
+            return np.asarray(self.kept["log_cells"][draws])
         return self.model.log_cells(self.logits(draws), self.kept)
 
     @property

@@ -90,7 +90,7 @@ class RegressionFit(PosteriorFit):
 
     def log_cells(self, draws: Ints) -> Floats:
         if "log_cells" in self.kept:
-            return self.kept["log_cells"][draws]
+            return np.asarray(self.kept["log_cells"][draws])
         return self.population.at(draws).log_cells(self.logits(draws), self.kept)
 
     # ---- Estimates ----

@@ -36,7 +36,7 @@ def compare_with_replicates(fit: Fit, size: int) -> Comparison:
         expected = family.g_squared(replicated, data.n, own) / fit.design_effect
         as_bad = [value >= observed - 1e-9 for value in (expected, expected.max(1, keepdims=True))]
         sums += [values.sum(axis=0) for values in (observed, observed - expected, *as_bad)]
-        overall += (expected.sum(axis=1) >= observed.sum(axis=1) - 1e-9).sum()
+        overall += int((expected.sum(axis=1) >= observed.sum(axis=1) - 1e-9).sum())
         moved = 0 if own is log_cells else (family.rates(log_cells) - family.rates(own))[:, 0]
         shares.append(replicated.sum(axis=1) / max(data.trials, 1) + moved)
     # The data count as one of the replicates, so that no p-value is 0.

@@ -192,9 +192,9 @@ def _shared_cells(
         kept = np.flatnonzero(by_person)
         people = participants.in_conditions(kept).merged(cell[kept]).totals()
     return _Cells(
-        _add_up(cell, patterns, cell.max() + 1),
+        _add_up(cell, patterns, int(cell.max()) + 1),
         people,
-        _add_up(cell, patterns * ~by_person[:, None], cell.max() + 1),
+        _add_up(cell, patterns * ~by_person[:, None], int(cell.max()) + 1),
     )
 
 

@@ -52,7 +52,7 @@ def mode_of_each(draws: Floats, ess: float) -> Ints:
         valleys = [_valley(values, least, ess / len(draws)) for values in draws[own].T]
         depth, place = valleys[column := int(np.argmin([depth for depth, _ in valleys]))]
         if depth < _VALLEY:
-            open_parts += [part, new := mode.max() + 1]
+            open_parts += [part, new := int(mode.max()) + 1]
             mode[own[draws[own, column] > place]] = new
     return np.argsort(np.argsort(-np.bincount(mode), kind="stable"))[mode]
 

@@ -27,7 +27,8 @@ def many_maxima(
     flags = {name: columns.pop(name) for name in ("edge", "tied")}
     g_squared = np.maximum(2 * (family.saturated_kernel(counts, n) - top), 0)
     # A maximum on an edge has fewer ways to absorb noise. The cells' own df are a safe bound.
-    regular = (flags["edge"] == "") & ~np.isnan([columns[k] for k in model.parameters]).any(axis=0)
+    columns["_unidentified"] = np.any([np.isnan(columns[k]) for k in model.parameters], axis=0)
+    regular = (flags["edge"] == "") & ~columns["_unidentified"]
     absorbed = len(model.parameters) * regular * (len(model.parameters) < model.free_cells)
     return columns | {
         "log_likelihood": top + family.log_coefficients(counts, n),

@@ -125,7 +125,7 @@ def predictive(
     if condition is not None:
         row = data.distinct_labels.index(check_choice("condition", condition, data.distinct_labels))
         rows = slice(row, row + 1)
-    people, replicates = max(data.n[rows].sum(), 1), fit.replicates(fit.replicate_count)
+    people, replicates = max(int(data.n[rows].sum()), 1), fit.replicates(fit.replicate_count)
     predicted = np.vstack([counts[:, rows].sum(axis=1) for _, counts in replicates]) / people
     ax = axes_or_new(ax, (_width(data, 5), 3.6))
     body = _violins(ax, predicted, people, np.arange(len(data.cells), dtype=float), 0.7, COLOURS[5])

@@ -380,7 +380,7 @@ def checked_counts(
     _check_sizes(people, name_row)
     check_whole_counts(cards, CARDS, name_row)
     if (excess := cards > people[:, None]).any():
-        row, card = np.argwhere(excess)[0]
+        row, card = np.argwhere(excess)[0].tolist()
         hint = ", not percentages" if cards.max() <= 100 else ""
         raise RowError(
             f"{name_row(row)}: {CARDS[card]} is {cards[row, card]:.0f}, more than "
@@ -420,7 +420,7 @@ def check_whole_counts(
 
     def refuse(bad: Bools, problem: str) -> None:
         if bad.any():
-            row, column = np.argwhere(bad)[0]
+            row, column = np.argwhere(bad)[0].tolist()
             found = problem.format(value=f"{values[row, column]:.10g}")
             raise RowError(f"{name_row(row)}: {names[column]} is {found}")
 

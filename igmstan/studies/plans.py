@@ -82,7 +82,7 @@ def simulate_studies(
     if plan.samples:
         # What no study of these sizes could be fitted with is refused now, by name.
         own = {k: v for k, v in plan.options.items() if k in options_of("regression", {})}
-        for layout in (pilots[0][0].layout, plan.layout(sizes.max(), random)):
+        for layout in (pilots[0][0].layout, plan.layout(int(sizes.max()), random)):
             make_estimator("regression", own).prior(layout)
     log_cells = np.vstack([random.choice(own, _PILOT_TRIALS) for _, own in pilots])
     loadings = loadings_for(design_effect or plan.design_effect, log_cells, plan.model, random)

@@ -43,7 +43,7 @@ def blank_layout(
 ) -> Selections:
     """Trials with no answers yet. People are numbered from 0, and `name` stands for them."""
     data = with_answers(labels, columns, condition, none := np.zeros_like(person))
-    who = Participants.of(condition, person, none, none + 1, numbered(person.max() + 1), name)
+    who = Participants.of(condition, person, none, none + 1, numbered(int(person.max()) + 1), name)
     return replace(data, participants=who, grouped_by=())
 
 

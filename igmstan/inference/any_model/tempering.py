@@ -55,7 +55,7 @@ class Weighted(NamedTuple):
     @property
     def is_reliable(self) -> bool:
         """Weights that are all but equal have a tail of no size, whatever its shape."""
-        largest = softmax(self.log_weights).max()
+        largest = float(softmax(self.log_weights).max())
         return self.ess >= LEAST_ESS and (
             largest < 1e-3 or pareto_k(self.log_weights) <= WORST_PARETO_K
         )

@@ -162,7 +162,7 @@ class Normal:
         """Each row's, given any link."""
         cov, size = self.eta_cov(), len(self.arrow.prior.used)
         cross = cov[:, size:, :size]
-        return (
+        return np.asarray(
             cov[:, :size, :size]
             - cross.swapaxes(1, 2) @ np.linalg.inv(cov[0, size:, size:]) @ cross
         )

@@ -22,7 +22,7 @@ _SPREAD_MARGIN = 1.35
 def stan_blocks(rows: Rows, arrow: Arrow) -> list[int]:
     """The blocks in the order in which Stan draws them, which has the local ones last."""
     is_local = [arrow.fixed + block.effects.start not in arrow.shared for block in rows.blocks]
-    return np.argsort(is_local, kind="stable").tolist()  # type: ignore[no-any-return]
+    return np.argsort(is_local, kind="stable").tolist()
 
 
 def stan_effects(rows: Rows, order: list[int]) -> Ints:

@@ -44,7 +44,7 @@ class BayesFactor:
 def ratio_from_log(log_ratio: ArrayLike) -> np.ndarray:
     """Infinite past the largest float."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.exp(log_ratio))
+        return np.asarray(np.exp(np.asarray(log_ratio)))
 
 
 @dataclass(frozen=True)

@@ -99,7 +99,7 @@ def _settle_blanks(
     if reading.blank is None:
         row = sheet.name_row(int(blank.argmax()))
         raise RowError(f"{row}: the answer in {listing(used)} is blank. {_BLANK_ADVICE}")
-    rows = count_of(blank.sum(), "row")
+    rows = count_of(int(blank.sum()), "row")
     if reading.blank == "none":
         return sheet.noting(f"Read {rows} with a blank answer as no card."), pattern.clip(0)
     if blank.all():

@@ -59,7 +59,7 @@ def check_size(name: object, cells: int) -> None:
         raise InputError(f"{name} has more than {MAX_CELLS:,} cells, which is the limit.")
 
 
-def encode(flat: list[str], start: int) -> tuple[Ints, list[str]]:
+def encode(flat: list[str], start: int) -> tuple[np.ndarray, list[str]]:
     """The codes of some cells, with 0 for an empty one, and the texts for codes from `start` on."""
     codes, distinct = pd.factorize(np.fromiter(flat, dtype=object, count=len(flat)))
     texts = [*map(str.strip, distinct)]

@@ -112,7 +112,7 @@ class Sheet:
             raise self.refusal(name, column.codes == used[len(meanings)], str(error)) from None
         lookup: np.ndarray = np.empty(len(column.categories), dtype)
         lookup[used] = meanings
-        return lookup.take(column.codes)
+        return np.asarray(lookup.take(column.codes))
 
     def groups(self, by: Sequence[str | Ints]) -> tuple[Ints, Ints]:
         """Each row's group, in order of appearance, and each group's first row."""

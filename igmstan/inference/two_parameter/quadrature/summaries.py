@@ -98,7 +98,7 @@ def derived_quantiles(
 ) -> tuple[Floats, Bools]:
     """Each owner's quantiles of expit(logit), and whether a wider kernel keeps within `allowed`."""
     heavy = integral.mass > _LIGHTEST_NODE
-    sizes = integral.lattice.total(heavy.sum(axis=(1, 2))).astype(np.intp)
+    sizes = integral.lattice.total(heavy.sum(axis=(1, 2), dtype=float)).astype(np.intp)
     starts = np.cumsum(sizes) - sizes
     mass, value = integral.mass[heavy], logit[heavy]
     sharpness = 1 / (_BANDWIDTH * span[heavy])
