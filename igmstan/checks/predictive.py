@@ -8,7 +8,7 @@ import pandas as pd
 from igmstan._support.text import format_p
 from igmstan.fits.fit import Fit
 from igmstan.fits.replicates import compare_with_replicates
-from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_test
+from igmstan.inference.heterogeneity import Heterogeneity, heterogeneity_within
 from .independence import CANNOT_BE_TESTED, Independence, independence_test
 
 _ALPHA = 0.05
@@ -101,7 +101,7 @@ def check_fit(fit: Fit) -> Checks:
     if fit.pools:
         # Pooling claims two things: that the totals fit, and that the conditions are alike.
         given = None if fit.design_effect_estimated else fit.design_effect
-        heterogeneity = heterogeneity_test(data, design_effect=given)
+        heterogeneity = heterogeneity_within(data, np.zeros(1, np.int64), given)[0]
         if own is None:
             totals = replace(fit, data=data.pooled())
             own = compare_with_replicates(totals, totals.replicate_count).p_value

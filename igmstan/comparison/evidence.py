@@ -151,6 +151,6 @@ def compare_loo(fits: Mapping[str, Fit], *, by: str | None = None) -> pd.DataFra
             "table, or leave out the levels of a column with `by`."
         )
     alike = dict(zip(bayesian, _under_one_design_effect(list(bayesian.values())), strict=True))
-    if failed := [name for name, fit in alike.items() if not fit.diagnostics.converged]:
+    if failed := [name for name, fit in alike.items() if not fit.can_be_ranked]:
         issue_warnings([unranked_caveat(failed)], [])
     return loo_table({k: None if k in failed else fit.loo(by) for k, fit in alike.items()})

@@ -1,6 +1,7 @@
 """The table of a comparison that leaves groups out, and its words."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,9 @@ def loo_table(results: Mapping[str, Any]) -> pd.DataFrame:
         columns["dse"] = np.sqrt(behind.shape[1] * behind.var(axis=1))
     # Weights sum to 1, which would say that a missing fit deserves none.
     if len(known) == len(results):
-        weights = compare(known, method="stacking", round_to="none")["weight"]
+        # The same answers may be counted as cards or as patterns, which ArviZ takes for other data.
+        alike = {name: replace(result, observed=None) for name, result in known.items()}
+        weights = compare(alike, method="stacking", round_to="none")["weight"]
         columns["weight"] = [float(weights[name]) for name in known]
     order = [*known, *(name for name in results if name not in known)]
     table = pd.DataFrame(columns, index=[*known]).reindex(index=order, columns=_COLUMNS)
@@ -40,8 +43,8 @@ def loo_table(results: Mapping[str, Any]) -> pd.DataFrame:
 
 def unranked_caveat(names: Iterable[object]) -> str:
     return (
-        f"The fit of {in_words(map(str, names))} did not converge, so it is not ranked, though it "
-        "may be the best, and there are no stacking weights."
+        f"The fit of {in_words(map(str, names))} did not converge or has several modes, so it is "
+        "not ranked, though it may be the best, and there are no stacking weights."
     )
 
 

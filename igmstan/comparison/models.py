@@ -159,12 +159,13 @@ def _rows(contest: Contest, label: str, model: Model) -> Columns:
     rates = cell_rates(model, model.log_cells(maxima["_logits"]), contest.family)
     contest.expected[label] = data.n[:, None] * rates
     family, observed, top = contest.family, data.effective(effect), maxima["log_likelihood"] + shift
+    free = model.free_cells if model.family is family else len(data.cells) - 1
     saturated = family.saturated_kernel(*observed) + family.log_coefficients(*observed)
     return {
         "parameters": np.full(len(data), size),
         "log_likelihood": top,
         "g_squared": np.maximum(2 * (saturated - top), 0),
-        "df": np.full(len(data), len(data.cells) - family.multinomial - size),
+        "df": np.full(len(data), max(free - size, 0)),
         "aic": 2 * size - 2 * top,
         "bic": size * np.log(data.people_in_each) - 2 * top,
         "log_marginal_likelihood": posterior["log_marginal_likelihood"] + shift,
@@ -231,7 +232,7 @@ def _shared_design_effect(contest: Contest, options: dict[str, Any]) -> float:
 
 def _left_out(contest: Contest, label: str, fit: RegressionFit) -> Any:
     """ArviZ's result on the data's own cells; None for a fit that did not converge."""
-    if not fit.diagnostics.converged:
+    if not fit.can_be_ranked:
         contest.warn([paragraph([unranked_caveat([label]), *fit.complaints])])
         return None
     if misfit := misfit_methods(fit.warnings):

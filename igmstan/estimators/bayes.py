@@ -144,6 +144,9 @@ class Bayes(PooledEstimator):
         at_mean, at_peak = self.model.family.g_squared(*pool.effective, log_cells)
         g_squared = np.minimum(at_mean, at_peak + len(self.model.parameters)).clip(0)
         vague = [columns[f"{name}_sd"] > UNINFORMED * sd for name, sd in self.prior_sds().items()]
+        if not isinstance(self.model, TwoParameterModel):
+            # An SD that spans several modes does not show that the data said little.
+            vague = [own & ~columns["multimodal"] for own in vague]
         return columns | {
             "g_squared": g_squared,
             "p_value": chdtrc(self.model.free_cells, g_squared),

@@ -151,7 +151,10 @@ class PooledEstimator(Estimator):
             texts.append(misfit_caveat(evidence, bool(row["_has_patterns"])))
         texts += _shape_caveats(row, self.model)
         sds = {name: row[f"{name}_sd"] for name in self.model.reported}
-        return (*texts, *identification_caveats(sds, self.prior_sds()))
+        vague = (
+            identification_caveats(sds, self.prior_sds()) if row.get("weakly_identified") else []
+        )
+        return (*texts, *vague)
 
     def parts_of_fit(self, pool: Pool, solved: Columns) -> dict[str, Any]:
         """The fields that every pooled fit has, from its one row."""

@@ -12,7 +12,7 @@ from igmstan._support.text import column_names, format_p, listing
 from igmstan.errors import AccuracyError, InputError
 from igmstan.fits.regression import RegressionFit
 from igmstan.fits.replicates import Comparison, compare_with_replicates
-from igmstan.inference.draw_summaries import describe_draws, marginal_modes
+from igmstan.inference.draw_summaries import describe_draws, point_estimates
 from igmstan.inference.nuts import Diagnostics, Request
 from igmstan.inference.regression.building import make_design
 from igmstan.inference.regression.design import spread_name
@@ -23,6 +23,7 @@ from igmstan.inference.samplers import built
 from igmstan.models import DEFAULT_MODEL
 from igmstan.models.information_gain import InformationGain
 from igmstan.models.model import Model, TwoParameterModel
+from igmstan.models.priors import UNIFORM, estimate_kind
 from igmstan.options import (
     DEFAULT_EPSILON,
     DEFAULT_LEVEL,
@@ -47,6 +48,7 @@ from .routes import CHECK_DRAWS, AnyFormula, ByCondition
 SCALES = ("sigma_scale", "factor_scale", "numeric_scale")
 # A wider prior reaches logits at which every probability is an edge.
 SCALE_RANGE = (0.001, 10)
+_SIDE_BY_SIDE = "modes() has them side by side. The intervals span them all, with no right weights."
 _REPLACED = "In their place are draws by importance sampling of the population"
 
 
@@ -199,41 +201,39 @@ class Regression(Estimator):
                 )
                 test = compare_with_replicates(fit, CHECK_DRAWS)
         caveats = _misfit_caveats(data, test)
-        caveats += identification_caveats(fit.estimates["sd"].to_dict(), prior.sds())
-        fit = replace(fit, warnings=(*complaints, *caveats))
-        two = isinstance(self.model, TwoParameterModel)
-        return fit if two and not sampled.elsewhere else _with_modes_shown(fit)
+        if sampled.elsewhere or not isinstance(self.model, TwoParameterModel):
+            apart = bool(sampled.elsewhere) and not fit.diagnostics.converged
+            fit = replace(
+                fit, results=fit.results | {"multimodal": apart or fit.modes().shape[1] > 1}
+            )
+        if not fit.has_several_modes:
+            caveats += identification_caveats(fit.estimates["sd"].to_dict(), prior.sds())
+        elif fit.diagnostics.converged:
+            caveats.append(modes_caveat(WEIGHTED_MODES))
+        else:
+            complaints = [f"{complaints[0]} {_SIDE_BY_SIDE}"]
+            fit = replace(fit, estimates=fit.estimates.assign(estimate=np.nan))
+        return replace(fit, warnings=(*complaints, *caveats))
 
     def _fit_of(
         self, population: Population, settings: dict[str, Any], **parts: Any
     ) -> RegressionFit:
         named, model, design = population.named(), population.model, population.design
         draws = np.stack(list(named.values()))
-        points = dict(zip(named, marginal_modes(draws), strict=True))
+        points = dict(zip(named, point_estimates(model, draws), strict=True))
         centre = model.derive(np.array([points[f"{name}0"] for name in model.parameters]))
         points |= {f"{name}0": value for name, value in centre.items()}
         # A spread's mode is often zero, and so outside its interval.
         points |= {name: np.median(named[name]) for name in map(spread_name, design.varying)}
         columns = {"estimate": [*points.values()], **describe_draws(draws, settings["level"])}
         formula = "; ".join(f"{name} ~ {design.formula.text(name)}" for name in model.parameters)
-        settings = settings | {"formula": formula, "estimate": "MAP", "spread_estimate": "median"}
+        settings = settings | {"formula": formula, "estimate": estimate_kind(model, UNIFORM)}
+        settings["spread_estimate"] = "median"
         parts |= {"settings": settings, "estimates": pd.DataFrame(columns, [*named])}
         shown = ("design_effect", "method", "estimate", "formula")
         return self.result(
             model=model, population=population, results={k: settings[k] for k in shown}, **parts
         )
-
-
-def _with_modes_shown(fit: RegressionFit) -> RegressionFit:
-    """Where the modes have no weights, no point stands for them all."""
-    fit = replace(fit, results=fit.results | {"multimodal": fit.modes().shape[1] > 1})
-    if not fit.has_several_modes:
-        return fit
-    if fit.diagnostics.converged:
-        return replace(fit, warnings=(*fit.warnings, modes_caveat(WEIGHTED_MODES)))
-    shown = "modes() has them side by side. The intervals span them all, with no right weights."
-    warnings = (f"{fit.warnings[0]} {shown}", *fit.warnings[1:])
-    return replace(fit, estimates=fit.estimates.assign(estimate=np.nan), warnings=warnings)
 
 
 def _misfit_caveats(data: Selections, test: Comparison) -> list[str]:

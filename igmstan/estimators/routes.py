@@ -52,7 +52,15 @@ class AnyFormula:
     def replacement(self, sampled: Sampled, shape: tuple[int, int]) -> tuple[Population, float]:
         if self.rows.blocks:
             raise AccuracyError("With these grouping terms the modes cannot be weighted.")
-        likelihood = Integrator(self.rows.merged(self.effect)[0], self.prior).total
+        cells = self.rows.merged(self.effect)[0]
+        # Each cell may be in a mode of its own, and the search moves only one of them, or all.
+        if (
+            sampled.rivals
+            and len(cells) > 2
+            and not isinstance(self.prior.model, TwoParameterModel)
+        ):
+            raise AccuracyError("With so many cells the modes cannot be weighted.")
+        likelihood = Integrator(cells, self.prior).total
         normals = (mode.normal for mode in sampled.rivals)
         others = [
             self.random.multivariate_normal(v.mean, 1.5 * v.shared_cov, 2000) for v in normals

@@ -31,7 +31,7 @@ class MLEFit(PooledFit):
 
     @property
     def df(self) -> int:
-        return self.model.free_cells - len(self.model.parameters)
+        return max(self.model.free_cells - len(self.model.parameters), 0)
 
     @property
     def edge(self) -> str | None:
@@ -78,7 +78,9 @@ class MLEFit(PooledFit):
 
     def _own_facts(self) -> list[str]:
         test = f"G2 = {self.g_squared:.2f} on {self.df} df, "
-        test += format_p(self.p_value, "<=" if self.estimates["sd"].isna().any() else "=")
+        test += format_p(
+            self.p_value, "<=" if self.estimates["sd"].isna().any() or not self.df else "="
+        )
         if self.bootstrap_p_value is not None:
             replicates = f"{self.settings['bootstrap']:,} replicates, seed {self.seed}"
             test += f"; bootstrap {format_p(self.bootstrap_p_value)} ({replicates})"

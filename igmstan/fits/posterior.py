@@ -39,6 +39,11 @@ class PosteriorFit(Fit):
         return self.warnings[: not self.diagnostics.converged]
 
     @property
+    def can_be_ranked(self) -> bool:
+        """Whether its `loo` can stand in a comparison."""
+        return self.diagnostics.converged
+
+    @property
     def method(self) -> str:
         """Where the draws came from: "nuts", "exact" or "importance"."""
         return str(self.settings.get("method", "nuts"))

@@ -225,6 +225,7 @@ class RegressionFit(PosteriorFit):
     @cached_property
     def _integrated(self) -> Posterior:
         self._require_convergence("marginal likelihood")
+        self._require_one_piece("the marginal likelihood")
         random, good_error, unseen = random_stream(self.seed, "evidence"), GOOD_ERROR, 0.0
         if likelihood := self._by_condition:
             log_density = log_posterior(likelihood.total, self.population)
@@ -259,7 +260,23 @@ class RegressionFit(PosteriorFit):
     def usual_unit(self) -> str | None:
         return self.design.person if self.design.person in self.design.groupings else None
 
+    @property
+    def _is_in_one_piece(self) -> bool:
+        """Effects are integrated out around a single mode."""
+        return not self.has_several_modes or (
+            self.diagnostics.converged and not self.design.varying
+        )
+
+    @property
+    def can_be_ranked(self) -> bool:
+        return self.diagnostics.converged and self._is_in_one_piece
+
+    def _require_one_piece(self, result: str) -> None:
+        if not self._is_in_one_piece:
+            raise AccuracyError(f"The posterior has several modes, so {result} is withheld.")
+
     def _kernels_by(self, units: Units, group: Ints) -> Floats:
+        self._require_one_piece("what leaving a group out needs")
         if self._by_condition and not units.person:
             return super()._kernels_by(units, group)
         rows, into = Rows.of(units, self.design, self.model.parameters).merged(
@@ -387,8 +404,13 @@ class RegressionFit(PosteriorFit):
             f"sample size {self.diagnostics.ess_bulk:,.0f})."
         )
         medians = self.design.varying and self.settings.get("spread_estimate") == "median"
+        medians = medians and self.model.uses_map
+        structure = structure_methods(self.population.prior, self.settings)
+        if self._has_no_answer:
+            several = "The posterior had several modes, which NUTS chains did not weight."
+            return [*structure, several, "We therefore give no estimates."]
         return [
-            *structure_methods(self.population.prior, self.settings),
+            *structure,
             self._sampling_methods() if self.method == "nuts" else replaced,
             self._estimate_methods(", and medians for the standard deviations" * bool(medians)),
         ]

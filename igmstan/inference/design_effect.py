@@ -39,7 +39,7 @@ def design_effect_for(
     if data.patterns is None or given is not None or len(data) == 1:
         return float(each_effect(data, given, model)[0])
     if isinstance(data, PatternCounts):
-        return _pattern_effect(data.participants, own_parameters)
+        return pattern_effect(data.participants, own_parameters)
     return _shared_effect(data.patterns, data.participants, model, own_parameters)
 
 
@@ -67,7 +67,7 @@ def each_effect(data: Selections, given: float | None, model: Model) -> Floats:
         return np.full(len(data), float(given or 1))
     if isinstance(data, PatternCounts) and participants:
         each = (participants.in_conditions(row) for row in np.arange(len(data))[:, None])
-        return np.array([_pattern_effect(own, True) for own in each])
+        return np.array([pattern_effect(own, True) for own in each])
     basis = basis_at_estimate(patterns, model)
     by_trial = largest_ratio(_Cells(patterns, _NOBODY).projected(basis))
     if participants is None or not participants.repeated:
@@ -104,7 +104,7 @@ def _shared_effect(
     return float(np.clip(by_person, by_trial, most_trials * by_trial))
 
 
-def _pattern_effect(who: Participants | None, own_parameters: bool) -> float:
+def pattern_effect(who: Participants | None, own_parameters: bool) -> float:
     """The most by which repeated trials multiply the variance of any sum of pattern counts."""
     if who is None or not who.repeated or len(who.names) < 2:
         return 1.0

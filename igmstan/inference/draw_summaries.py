@@ -40,6 +40,11 @@ def marginal_modes(draws: Floats) -> Floats:
     return np.array(modes)
 
 
+def point_estimates(model: Model, draws: Floats) -> Floats:
+    """For each row of draws. Only the information gain model's paper asks for modes."""
+    return marginal_modes(draws) if model.uses_map else np.median(draws.reshape(len(draws), -1), 1)
+
+
 def mode_of_each(draws: Floats, ess: float) -> Ints:
     """Each row's mode, numbered from 0 for the largest. Rows that one mode holds are all 0.
 

@@ -14,6 +14,7 @@ match those moments. Once it is divided by an estimated design effect, F replace
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -23,14 +24,22 @@ from igmstan._support.arrays import ArrayLike, Floats, Ints
 from igmstan._support.text import format_p
 from igmstan.errors import InputError
 from igmstan.options import check_design_effect
-from igmstan.selections.data import Selections
+from igmstan.selections.cards import CARDS, CARDS_IN_PATTERN
+from igmstan.selections.data import PatternCounts, Selections
 from igmstan.selections.reading.read import Data, as_selections
-from .design_effect import card_effects
+from .design_effect import as_separate_groups, card_effects, pattern_effect
+
+# Single patterns are too rare to test, so a model of them adds how often each two cards agree.
+_FEATURES = dict(zip(CARDS, CARDS_IN_PATTERN.T, strict=True))
+_FEATURES |= {
+    f"{one} agreeing with {other}": 1 - (_FEATURES[one] ^ _FEATURES[other])
+    for one, other in combinations(CARDS, 2)
+}
 
 
 @dataclass(frozen=True, repr=False)
 class Heterogeneity:
-    """Pearson's test for each card. `p_value` is the smallest, times four.
+    """Pearson's test for each card. `p_value` is the smallest, times their number.
 
     That correction holds however a person's four choices depend on each other.
     """
@@ -87,19 +96,24 @@ def heterogeneity_within(
     data: Selections, starts: Ints, given: float | None
 ) -> dict[int, Heterogeneity]:
     """The test of each run of several conditions, by its place in `starts`."""
-    data = data.counted_as(Selections)
+    counts, cells = data.counts, data.cells
+    if of_patterns := isinstance(data, PatternCounts):
+        counts, cells = counts @ np.transpose([*_FEATURES.values()]), tuple(_FEATURES)
     add_up, lengths = partial(np.add.reduceat, indices=starts), np.diff(starts, append=len(data))
     sizes, r = data.n[:, None].astype(float), lengths[:, None]
     total = add_up(sizes)
-    rate = add_up(data.counts) / total
+    rate = add_up(counts) / total
     varies = (rate > 0) & (rate < 1)
     spread = np.where(varies, rate * (1 - rate), 1)
-    statistic = add_up((data.counts - sizes * rate.repeat(lengths, axis=0)) ** 2 / sizes) / spread
+    statistic = add_up((counts - sizes * rate.repeat(lengths, axis=0)) ** 2 / sizes) / spread
     effects, effects_df = np.full(rate.shape, given or 1.0), np.full(r.shape, np.nan)
     several = np.flatnonzero(lengths > 1).tolist()
     for run in several if given is None and data.repeated else ():
         if (part := data[starts[run] : starts[run] + lengths[run]]).repeated:
-            effects[run], effects_df[run] = card_effects(part)
+            if of_patterns:
+                effects[run] = pattern_effect(as_separate_groups(part).participants, False)
+            else:
+                effects[run], effects_df[run] = card_effects(part)
     statistic /= effects
 
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -112,6 +126,6 @@ def heterogeneity_within(
         tail = np.where(np.isnan(effects_df), chdtrc(mean / scale, statistic / scale), by_f)
     p_values = np.where(varies & (total > 3) & (variance > 1e-9 * mean), tail, 1)
     return {
-        run: Heterogeneity(data.cells, statistic[run], int(lengths[run]) - 1, p_values[run])
+        run: Heterogeneity(cells, statistic[run], int(lengths[run]) - 1, p_values[run])
         for run in several
     }

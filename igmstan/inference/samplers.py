@@ -54,7 +54,7 @@ def sample_pooled(
 
 
 class Sampled(NamedTuple):
-    """A population's draws, and any modes that the chains did not cross to, with their own."""
+    """A population's draws, and if the chains did not cross to all modes: the others, and draws."""
 
     chains: Chains
     population: Population
@@ -103,19 +103,17 @@ def sample_population(
 
     # The approximation only suggests a mode. It is one if a chain that starts there stays a while.
     brief = replace(sampling, chains=min(sampling.chains, 2), max_depth=_BRIEF_DEPTH)
-    rivals, elsewhere = [], []
-    for rival in modes[1 : 1 + _MOST_RIVALS]:
-        visit = run_in(
-            values | coordinate_data(rival, order), replace(request, repeats=False), brief
-        ).population
-        if is_nearer(rival, modes[0], visit).mean() > _STAYED and not is_crossed(
-            modes[0], rival, visit
-        ):
-            rivals.append(rival)
-            elsewhere.append(visit)
+    elsewhere = list[Population]()
+    for rival in modes[1:]:
+        if len(elsewhere) == _MOST_RIVALS:
+            break
+        own = values | coordinate_data(rival, order)
+        visit = run_in(own, replace(request, repeats=False), brief).population
+        stayed = is_nearer(rival, modes[0], visit).mean() > _STAYED
+        elsewhere += [visit] * bool(stayed and not is_crossed(modes[0], rival, visit))
     # No rerun would make chains cross between such modes.
-    main = run_in(values, replace(request, repeats=not rivals), sampling)
-    return main._replace(rivals=rivals, elsewhere=elsewhere)
+    main = run_in(values, replace(request, repeats=not elsewhere), sampling)
+    return main._replace(rivals=modes[1:] if elsewhere else (), elsewhere=elsewhere)
 
 
 def _first_regression_run(

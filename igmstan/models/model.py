@@ -46,7 +46,7 @@ class Model:
         stan_file: a file or text that defines `model_log_cells`, for the programs in stan/generic.
         constants: that function's second argument.
         link: the intercept and slope, if its log cells are a line in something else.
-        uses_map: whether a pooled estimate is the marginal mode, and not the median.
+        uses_map: whether an estimate is the marginal mode, and not the median.
     """
 
     name: str

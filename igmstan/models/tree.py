@@ -80,6 +80,11 @@ class Tree(Model):
     def uniform(self) -> list[tuple[float, float]]:
         return self._shapes
 
+    @property
+    def free_cells(self) -> int:
+        """A pattern that no branch reaches is no test of the tree."""
+        return int(self.member.any(axis=0).sum()) - 1
+
     @staticmethod
     @cache
     def program(name: str) -> Program:

@@ -205,7 +205,7 @@ def test_hierarchical_models_predict_the_patterns_of_a_condition_that_is_left_ou
     assert each[TWO].tolist() == pytest.approx(table["elpd"].tolist())
     igm.write_report(table, tmp_path / "report.html")
     assert "Each condition was left out" in (tmp_path / "report.html").read_text("utf-8")
-    with pytest.warns(igm.ConvergenceWarning, match="did not converge, so it is not ranked"):
+    with pytest.warns(igm.ConvergenceWarning, match="several modes, so it is not ranked"):
         short = igm.compare_models(data, TWO, hierarchical=True, draws=20, seed=1)
     assert np.isnan(short["elpd"]["independence"]) and short["rank"].isna().all()
 

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from scipy.special import betaln, logit
 
 import igmstan as igm
+from igmstan.estimators.choice import make_estimator
 from igmstan.models import RIVALS
 
 GUESSING = "inference_guessing"
@@ -40,7 +41,7 @@ def test_ragnis_maxima_and_klauers_published_values(model, real_data):
     assert (
         table["log_likelihood"].to_numpy() - reference("ragni_tree_maxima")[model]
     ).min() > -1e-3
-    assert model != GUESSING or (table["edge"] != "").sum() == 86
+    assert model != GUESSING or table["a_sd"].isna().sum() == 86
 
     counts = pd.read_csv(real_data / "klauer2007_all.csv")[PATTERNS].to_numpy()
     counts += (counts == 0).any(axis=1, keepdims=True)  # as they did
@@ -190,3 +191,18 @@ def test_a_saved_fit_holds_its_tree(estimator, tmp_path):
     assert estimator(loaded.data, model=loaded.model, seed=1).summary().equals(fit.summary())
     # Its data serve a model of the cards too.
     assert igm.fit_mle(loaded.data).data.counts.tolist() == (fit.data.patterns @ BITS).tolist()
+
+
+def test_a_parameter_that_a_distant_ridge_frees_gets_no_estimate():
+    """All selected p alone, which guessing gives as well as reasoning does."""
+    fit = igm.fit_mle(as_data(np.eye(16, dtype=int)[8] * 40), model=GUESSING)
+    assert fit.summary()["estimate"].isna().all() and fit.edge is None
+
+
+def test_conditions_that_differ_only_in_how_cards_go_together_are_told_apart():
+    counts = 1 + 200 * np.eye(16, dtype=int)[[[0b0000, 0b1111], [0b1010, 0b0101]]].sum(axis=1)
+    fit = igm.fit_mle(as_data(counts), model="independence", seed=1)
+    assert fit.results["heterogeneity_p_value"] == igm.check_fit(fit).heterogeneity.p_value < 1e-9
+    alike = igm.simulate(TRUTH, n=np.full(1800, 25), model=GUESSING, seed=1)
+    table = make_estimator("mle", {"model": "independence"}).table(alike, range(0, 1800, 6))
+    assert 0.01 < (table["heterogeneity_p_value"] < 0.05).mean() < 0.075

@@ -68,15 +68,23 @@ def test_several_modes_stand_side_by_side_with_no_answer(studies, tmp_path):
     igm.write_report(fit, tmp_path / "report.html")
     with pytest.raises(igm.AccuracyError):
         fit.log_marginal_likelihood  # noqa: B018
+    with pytest.raises(igm.AccuracyError, match="several modes"):
+        fit.loo()
+    assert "several modes" in fit.methods() and "R-hat" not in fit.methods()
 
 
 @pytest.mark.slow
-def test_a_formula_of_one_cell_weights_bauders_modes_or_says_that_it_cannot(real_data):
+def test_bauders_modes_are_weighted_in_one_cell_and_not_in_three(real_data):
     data = igm.read_selections(real_data / "bauder2020.csv")[0]
     fit = make_estimator("regression", {"formula": "1", "model": GUESSING}).fit(data, 1)
     share = (fit.draws()["a0"] < 0.6).mean()
     assert fit.modes().shape[1] == 2 and fit.results["multimodal"]
-    assert not fit.diagnostics.converged or share == pytest.approx(0.36, abs=0.04)
+    assert fit.diagnostics.converged and share == pytest.approx(0.36, abs=0.04)
+    assert fit.summary().eval("lower < estimate < upper").all()
+    three = pd.DataFrame(data.patterns.repeat(3, axis=0), columns=PATTERNS).assign(cell=[*"xyz"])
+    with pytest.warns(igm.ConvergenceWarning, match="so many cells"):
+        apart = igm.fit_regression(three, "cell", model=GUESSING, draws=200, seed=1)
+    assert apart.contrasts()["estimate"].isna().all()
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from helpers import PATTERNS, reference, run_cmdstan
 from scipy.special import expit, logit
+from scipy.stats import chi2
 
 import igmstan as igm
 from igmstan.backend.programs import build
@@ -164,3 +165,16 @@ def test_twins_are_flagged():
     best, posterior = igm.fit_mle(data, model=tree), igm.fit_bayes(data, model=tree, seed=1)
     assert best.results["tied"] and "not unique" in " ".join(best.warnings)
     assert posterior.results["multimodal"] and posterior.modes().shape[1] == 2
+
+
+def test_a_pattern_with_no_branch_adds_no_degree_of_freedom():
+    tree, counts = igm.read_tree(TREES / "model_theory.eqn", "f=0.35"), np.zeros((1, 16), int)
+    counts[0, [0b1000, 0b1010, 0b1001, 0b1011]] = 96, 106, 24, 7
+    data = igm.read_selections(pd.DataFrame(counts, columns=PATTERNS))
+    fit = igm.fit_mle(data, model=tree)
+    assert (
+        fit.df == 1
+        and fit.p_value == pytest.approx(chi2.sf(fit.g_squared, 1))
+        and fit.p_value < 0.01
+    )
+    assert igm.compare_models(data, [tree, "information_gain"])["df"].tolist() == [1, 13]

@@ -54,6 +54,8 @@ def _maxima(
     differs = np.asarray(((gaps > 0.02) & as_high[..., None]).any(axis=1))
     # A level ridge may branch, and free a parameter that is fixed at this point of it.
     loose |= differs & (ridge := np.asarray(loose.any(axis=1)))[:, None]
+    if level:
+        loose |= _free_elsewhere(model, counts, n, best, equal, ridge[:, None] & ~loose)
     close = np.asarray((gaps > 0.2).any(axis=2) & (values > top[:, None] - _NEARLY))
 
     on_edge = _on_edges(model, counts, n, best, equal) & ~loose
@@ -125,6 +127,18 @@ def _unidentified(
     return loose
 
 
+def _free_elsewhere(
+    model: Model, counts: Counts, n: Counts, best: Floats, equal: Floats, asked: Bools
+) -> Bools:
+    """Whether any distant point fits as well with an `asked` parameter at another value."""
+    (row, parameter), free = np.nonzero(asked), np.zeros(best.shape, bool)
+    if len(row):
+        lines, here = _Lines(model, counts[row], n[row], parameter), best[row, parameter]
+        heights = lines.highest_peak(here - np.copysign(1.5, here), 1e-9)[1]
+        free[row, parameter] = heights >= equal[row]
+    return free
+
+
 @dataclass(frozen=True)
 class _Lines:
     """Where one `parameter` is fixed, with a data set for each."""
@@ -148,11 +162,13 @@ class _Lines:
             self.model, self.counts, self.n, inside, self.parameter, _PEAK_TOLERANCE
         )
 
-    def highest_peak(self, value: Floats) -> tuple[Floats, Floats]:
+    def highest_peak(
+        self, value: Floats, tolerance: float = _PEAK_TOLERANCE
+    ) -> tuple[Floats, Floats]:
         size = len(self.model.parameters)
         starts = self._through(value, spread_starts(size, 4 + 2 * size))
         peaks, heights = best_peaks(
-            self.model, self.counts, self.n, starts, 2, self.parameter, _PEAK_TOLERANCE
+            self.model, self.counts, self.n, starts, 2, self.parameter, tolerance
         )
         return peaks[:, 0], heights[:, 0]
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from igmstan._support.arrays import Floats
 from igmstan.errors import InputError
-from igmstan.inference.draw_summaries import describe_draws, difference_table, marginal_modes
+from igmstan.inference.draw_summaries import describe_draws, difference_table, point_estimates
 from igmstan.inference.nuts import convergence_table
 from igmstan.models.model import Model
 from .formula import Names
@@ -34,8 +34,8 @@ def _table(
     model: Model, draws: Floats, labels: list[Names], places: Sequence[str], level: float
 ) -> pd.DataFrame:
     names = model.reported
-    modes = [marginal_modes(draws[:, names.index(name)]) for name in model.parameters]
-    columns = {"estimate": np.column_stack([*model.derive(np.transpose(modes)).values()])}
+    points = [point_estimates(model, draws[:, names.index(name)]) for name in model.parameters]
+    columns = {"estimate": np.column_stack([*model.derive(np.transpose(points)).values()])}
     columns |= describe_draws(draws, level)
     keys = [(*label, name) for label in labels for name in names]
     index = pd.MultiIndex.from_tuples(keys, names=[*places, "parameter"])
@@ -127,6 +127,7 @@ def effects(
     for name, values in effect_draws(population, units, rows, grouping).items():
         draws = np.moveaxis(values.astype(float), -1, 0)
         tables[name] = pd.DataFrame(
-            {"estimate": marginal_modes(draws), **describe_draws(draws, level)}, labels
+            {"estimate": point_estimates(population.model, draws), **describe_draws(draws, level)},
+            labels,
         )
     return pd.concat(tables).swaplevel()
