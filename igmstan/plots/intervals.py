@@ -48,7 +48,8 @@ class Members(NamedTuple):
         group, labels = fit.units.levels(columns)
         rows = Rows.of(fit.units, fit.design, fit.model.parameters, group)
         index = pd.Index(labels, name=name)
-        return cls(cells.groups(fit.population, rows, index, fit.settings["level"], False), group)
+        table = cells.groups(fit.population, rows, index, fit.settings["level"], False)
+        return cls(fit._shown(table), group)
 
     @property
     def name(self) -> str:

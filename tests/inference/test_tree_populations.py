@@ -66,6 +66,7 @@ def test_several_modes_stand_side_by_side_with_no_answer(studies, tmp_path):
         assert each.summary()["lower"]["a0"] < 0.2 and each.summary()["upper"]["a0"] > 0.7
         assert each.conditions()["estimate"].isna().all() and "The modes" in repr(each)
     igm.write_report(fit, tmp_path / "report.html")
+    assert all(np.isnan(line.get_xdata()).all() for line in igm.plots.forest(fit).lines)
     with pytest.raises(igm.AccuracyError):
         fit.log_marginal_likelihood  # noqa: B018
     with pytest.raises(igm.AccuracyError, match="several modes"):
