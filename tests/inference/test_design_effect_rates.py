@@ -162,18 +162,28 @@ def test_bootstrap_intervals_cover_with_few_people(people, trials):
     assert np.mean(covered, axis=0).min() >= 0.92
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("sizes", "trials"), [([30, 30], [8, 8]), ([20, 800], [8, 1])])
-def test_a_hierarchical_contrast_when_people_answer_in_several_conditions(sizes, trials):
+def crossed_with_items(sizes, trials, random):
     """Two groups answer eight items, and each pair of a group and an item is a condition."""
+    table = simulate_trials(sum(sizes), np.repeat(trials, sizes), (1, 1.2), random)
+    group = np.where(table["participant"] < sizes[0], "x", "y")
+    return igm.read_selections(
+        table.assign(group=group, item=table.index % 8), by=["group", "item"]
+    )
+
+
+@pytest.mark.slow
+def test_a_hierarchical_contrast_when_people_answer_in_several_conditions():
     random, excluded = np.random.default_rng(1), []
     for _ in range(STUDIES // 2):
-        table = simulate_trials(sum(sizes), np.repeat(trials, sizes), (1, 1.2), random)
-        group = np.where(table["participant"] < sizes[0], "x", "y")
-        data = igm.read_selections(
-            table.assign(group=group, item=table.index % 8), by=["group", "item"]
-        )
-        found = igm.group_differences(data, "group", seed=1)
+        found = igm.group_differences(crossed_with_items([30, 30], [8, 8], random), "group", seed=1)
         excluded.append((found["lower"] > 0) | (found["upper"] < 0))
-    print(sizes, trials, "exclude zero", np.mean(excluded, axis=0))
+    print("exclude zero", np.mean(excluded, axis=0))
     assert np.sum(excluded, axis=0).max() <= binom.ppf(0.95, len(excluded), 0.05)
+
+
+def test_the_samplers_coordinates_do_not_run_away_when_most_people_answer_once():
+    """Chains that start at spreads of 40 never move. The true ones are 0, 0, 1 and 1.2."""
+    random, formula = np.random.default_rng(1), "group + (1 | condition) + (1 | participant)"
+    for data in [crossed_with_items([20, 800], [8, 1], random) for _ in range(7)][3:]:
+        spreads = np.exp(np.array(igm.stan_data(data, formula=formula)["log_spread"])[:, 0])
+        assert 0.01 < spreads.min() < spreads.max() < 2

@@ -194,10 +194,11 @@ def test_a_new_model_needs_one_stan_function(tmp_path, monkeypatch):
     for fit in (pooled, apart):
         assert fit.diagnostics.converged and igm.check_fit(fit).p_value > 0.01
         fit.save(tmp_path / "fit.nc")
+        replicates = fit.predictive(20)
         with monkeypatch.context() as elsewhere:
             elsewhere.setenv("IGMSTAN_CACHE", str(tmp_path / "empty"))
             loaded = igm.load_fit(tmp_path / "fit.nc")
-            assert repr(loaded) == repr(fit) and loaded.predictive(20).equals(fit.predictive(20))
+            assert repr(loaded) == repr(fit) and loaded.predictive(20).equals(replicates)
             igm.write_report(loaded, tmp_path / "report.html")
             with pytest.raises(igm.InputError, match="a stored fit never builds code"):
                 igm.fit_mle(data, model=loaded.model)

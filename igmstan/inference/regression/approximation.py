@@ -21,6 +21,9 @@ from .arrow import Arrow, Normal, Sites
 _MOST_PASSES, _SETTLED, _POINTS = 150, 0.03, 20
 # The share of a full update that a pass makes, and the most that it moves a row's η.
 _DAMPING, _LONGEST_STEP = 0.8, 1.0
+# With a trial or two for each effect, a spread can outrun the stand-ins and never come back. One
+# that gets this wide starts again, in short steps of its log.
+_RUNAWAY, _WARY_RISE = 3.0, 0.1
 # A free link is held back by this precision at first, until the rows have found their places.
 _FIRST_HOLD, _LONGEST_LINK_STEP = 1e4, 0.4
 
@@ -35,7 +38,7 @@ class Approximation:
 
 
 def approximate(
-    arrow: Arrow, start: Sites | None = None, link: Floats | float = 0
+    arrow: Arrow, start: Sites | None = None, link: Floats | float = 0, *, wary: bool = False
 ) -> Approximation:
     """From the prior, or from other stand-ins, until nothing moves."""
     sites = start or arrow.flat_sites
@@ -55,6 +58,11 @@ def approximate(
             )
         last, before, share = normal, log_spread, 1.0
         log_spread, hold = _spread_posteriors(normal, log_spread), hold * (1 if tempered else 0.5)
+        if wary:
+            rise = _WARY_RISE / (1 + (number / 40) ** 2)
+            log_spread[:, 0] = before[:, 0] + (log_spread - before)[:, 0].clip(-3 * rise, rise)
+        elif (np.exp(log_spread[:, 0]) > _RUNAWAY * max(arrow.prior.sigma_scale, 1)).any():
+            return approximate(arrow, start, link, wary=True)
         for _ in range(_MOST_PASSES):
             pairs = zip(sites, wanted, strict=True)
             trial = Sites(*(old + share * (new - old) for old, new in pairs))
