@@ -48,6 +48,11 @@ from .routes import CHECK_DRAWS, AnyFormula, ByCondition
 SCALES = ("sigma_scale", "factor_scale", "numeric_scale")
 # A wider prior reaches logits at which every probability is an edge.
 SCALE_RANGE = (0.001, 10)
+_NARROWING = 1.2
+_NARROWED = (
+    "The design effect takes some differences between people for noise, so the spreads over "
+    "participants may be too low. Before reporting them, compare a fit with design_effect=1."
+)
 _SIDE_BY_SIDE = "modes() has them side by side. The intervals span them all, with no right weights."
 _REPLACED = "In their place are draws by importance sampling of the population"
 
@@ -172,6 +177,7 @@ class Regression(Estimator):
         settings = self._settings(data, sampler.effect) | self.structure
         settings |= {"link": "free"} if self.free_link else {}
         parts: dict[str, Any] = {"data": data, "seed": seed, "notes": tuple(run.notes)}
+        parts["notes"] += (_NARROWED,) * (bool(prior.design.person) and sampler.effect > _NARROWING)
         parts |= {"diagnostics": run.diagnostics, "versions": run.versions}
         sampling = {"method": "nuts", **asdict(run.diagnostics.attempts[-1].sampling)}
         fit = self._fit_of(population, settings | sampling, **parts)

@@ -227,3 +227,10 @@ def test_comparisons_do_not_lose_a_slope_that_one_formula_misses():
     }
     with pytest.raises(igm.InputError, match="no participant effect"):
         igm.bayes_factor(content, "saturated")
+
+
+def test_a_design_effect_that_narrows_the_spreads_is_noted():
+    data, formula = simulate_experiment(12, 8, np.random.default_rng(1)), "1 + (1 | participant)"
+    for effect in (1, 2):
+        fit = igm.fit_regression(data, formula, design_effect=effect, seed=1)
+        assert ("may be too low" in " ".join(fit.notes)) == (effect == 2)
